@@ -1,0 +1,112 @@
+"""Seeded random integer networks that use everything a graph can hold. The tests draw from here too."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+
+from eetdeploy.graph.layers import HALVING_POOL, INPUT, MAX_SHIFT, Graph, Layer, Pool, Shape, weight_range
+from eetdeploy.graph.model import Model
+from eetdeploy.graph.reference import run_layer
+
+
+def random_model(seed: int) -> Model:
+    rng = np.random.default_rng(seed)
+    channels = int(rng.choice([1, 1, 2, 3, 4, 8, 12, 20, 70]))
+    graph = Graph((channels, int(rng.integers(3, 20)), int(rng.integers(3, 24))), ())
+    rounding = bool(rng.integers(2))
+    for _ in range(rng.integers(1, 6)):
+        graph = _with_branches(graph, rng, rounding) if rng.random() < 0.25 else _with_layer(graph, rng, rounding)
+    if graph.output.op != "pass" and rng.random() < 0.5:
+        graph = Graph(graph.input_shape, (*graph.layers[:-1], replace(graph.output, wide=True, activation=None)))
+    return with_random_weights(Model(f"random{seed}", graph), seed)
+
+
+def with_random_weights(blueprint: Model, seed: int) -> Model:
+    """Fill a model's layers, with shifts that keep most activations off their limits so that mistakes show."""
+    rng, graph = np.random.default_rng([seed, 1]), blueprint.graph
+    tensors = {INPUT: rng.integers(-128, 128, (1, *graph.input_shape), np.int8)}
+    if blueprint.is_tracker:
+        tensors[INPUT] = tensors[INPUT] * (rng.random(graph.input_shape) < 0.2)
+    layers = []
+    for layer in graph.layers:
+        operands = [tensors[name] for name in layer.inputs]
+        layers.append(layer if layer.op == "pass" else _filled(layer, operands, rng, extremes=not blueprint.is_tracker))
+        tensors[layer.name] = run_layer(layers[-1], operands)
+    head = blueprint.head and replace(
+        blueprint.head, exponent=-int(np.abs(tensors[graph.output.name]).max()).bit_length()
+    )
+    if head and head.kind != "regression":
+        head = replace(head, exponent=min(0, head.exponent + 4))
+    return replace(blueprint, graph=Graph(graph.input_shape, tuple(layers)), head=head)
+
+
+def _filled(layer: Layer, operands: list[np.ndarray], rng: np.random.Generator, extremes: bool) -> Layer:
+    lowest, highest = weight_range(layer.bits)
+    weight = rng.integers(lowest, highest + 1, layer.weights.shape, np.int8)
+    if layer.bits > 1 and not extremes:
+        weight = np.maximum(weight, -highest)  # no drift towards the negative, which would silence the ReLUs
+    layer = replace(layer, weight=weight)
+    sums = run_layer(replace(layer, wide=True, activation=None), operands)
+    if layer.bias is not None:
+        wanted = rng.normal(-sums.mean(axis=(0, 2, 3)), 128 + sums.std() / 2) / 128
+        layer = replace(layer, bias=np.clip(wanted, -128, 127).astype(np.int8))
+        sums = sums + layer.accumulator_bias[:, None, None]
+    shift = 7 - round(np.log2(1 + np.abs(sums).mean() / 35))
+    if extremes and rng.random() < 0.06:
+        shift = int(rng.integers(-MAX_SHIFT, MAX_SHIFT + 1))
+    return replace(layer, shift=max(shift, -MAX_SHIFT))
+
+
+def _tip(graph: Graph) -> tuple[str, Shape]:
+    name = graph.output.name if graph.layers else INPUT
+    return name, graph.shapes[name]
+
+
+def _random_pool(shape: Shape, rng: np.random.Generator, rounding: bool) -> Pool | None:
+    if rng.random() < 0.55:
+        return None
+    if min(shape[1:]) >= 2 and rng.random() < 0.55:
+        return HALVING_POOL
+    most = 16 if rng.random() < 0.2 else 3
+    rows, columns = (int(rng.integers(1, min(side, most) + 1)) for side in shape[1:])
+    return Pool(str(rng.choice(["max", "avg"])), rows, columns, int(rng.integers(1, most + 1)), rounding)
+
+
+def _weighted(layer: Layer, weight_shape: tuple[int, ...], rng: np.random.Generator) -> Layer:
+    return replace(
+        layer,
+        weight=np.zeros(weight_shape, np.int8),
+        bias=np.zeros(weight_shape[0], np.int8) if rng.random() < 0.7 else None,
+        bits=int(rng.choice([1, 2, 4, 8])),
+        activation=[None, "relu", "relu", "abs"][rng.integers(4)],
+    )
+
+
+def _with_layer(graph: Graph, rng: np.random.Generator, rounding: bool, operands: tuple[str, ...] = ()) -> Graph:
+    source, shape = _tip(graph)
+    layer = Layer(f"layer{len(graph.layers)}", "pass", operands or (source,), pool=_random_pool(shape, rng, rounding))
+    if operands:
+        layer = replace(layer, eltwise=str(rng.choice(["add", "sub"])), pool_first=bool(rng.random() < 0.7))
+    pooled = layer.pooled_shape(shape)
+    outputs = int(rng.choice([rng.integers(1, 12), 4 * rng.integers(1, 9), rng.integers(12, 140)], p=[0.3, 0.5, 0.2]))
+    kind = rng.choice(["pass", "linear", "1x1", "3x3"], p=[0.15, 0.1, 0.2, 0.55])
+    if kind == "linear" and prod(pooled) < 8000:
+        layer = _weighted(replace(layer, op="linear"), (outputs, prod(pooled)), rng)
+    elif kind != "pass":
+        side = 1 if kind == "1x1" else 3
+        pad = 0 if side == 1 else int(rng.choice([0, 0, 1, 1, 2] if min(pooled[1:]) >= 3 else [1, 2]))
+        layer = _weighted(replace(layer, op="conv", pad=pad), (outputs, shape[0], side, side), rng)
+    return Graph(graph.input_shape, (*graph.layers, layer))
+
+
+def _with_branches(graph: Graph, rng: np.random.Generator, rounding: bool) -> Graph:
+    """Convolutions that keep the shape, and a layer that joins them, perhaps with their common input."""
+    source, (channels, _, _) = _tip(graph)
+    operands = [source] if rng.random() < 0.6 else []
+    while len(operands) < 2 or rng.random() < 0.15:
+        side = int(rng.choice([1, 3]))
+        branch = Layer(f"layer{len(graph.layers)}", "conv", (source,), pad=side // 2)
+        graph = Graph(graph.input_shape, (*graph.layers, _weighted(branch, (channels, channels, side, side), rng)))
+        operands.append(branch.name)
+    return _with_layer(graph, rng, rounding, tuple(operands[index] for index in rng.permutation(len(operands))))

@@ -1,0 +1,5 @@
+import sys
+
+from eetdeploy.cli import main
+
+sys.exit(main())

@@ -1,0 +1,93 @@
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from eetdeploy.cli import options
+from eetdeploy.cli.options import Number
+from eetdeploy.cli.output import show, table
+from eetdeploy.errors import CheckFailed, InputError
+from eetdeploy.events.windows import Windows
+from eetdeploy.graph.model import Model
+from eetdeploy.scoring.gates import failed_gates
+from eetdeploy.scoring.metrics import Estimator, Metrics, score
+from eetdeploy.workflows.data import fingerprint, held_out
+from eetdeploy.workflows.models import estimator
+from eetdeploy.workflows.run import Run
+
+log = logging.getLogger(__name__)
+
+ROWS = {
+    "windows": ("Labelled windows", ","),
+    "coverage": ("With an estimate", ".1%"),
+    "mean_px": ("Mean distance, px", ".2f"),
+    "median_px": ("Median distance, px", ".2f"),
+    "p95_px": ("95th percentile, px", ".2f"),
+    "mae_px": ("Mean absolute error, px", ".2f"),
+    "block_px": ("Mean block distance, px", ".2f"),
+    "mean_deg": ("Mean angle, degrees", ".2f"),
+    "p5": ("Within 5 px", ".1%"),
+    "p10": ("Within 10 px", ".1%"),
+    "p15": ("Within 15 px", ".1%"),
+    "hidden_recall": ("Hidden pupils called so", ".1%"),
+}
+
+
+@click.command("eval")
+@options.model
+@options.data
+@click.option("--users", type=options.CommaList(), help="[default: the run's test users, or all in --data]")
+@click.option("--against", metavar="MODEL", help="A second model to score, or float.")
+@click.option("--max-loss-px", type=Number(), help="Exit 1 if the mean distance exceeds that of --against by more.")
+@click.option("--max-px", type=Number(0), help="Exit 1 if the mean distance is larger.")
+@click.option("--min-coverage", type=Number(0, 1), help="Exit 1 if a smaller share of windows gets an estimate.")
+@click.option("--deg-per-px", type=Number(0, min_open=True), help="Your rig's scale, for the error in degrees.")
+@click.option("--keep-events", type=Number(0, 1), help="Keep only this share of the events, chosen at random.")
+@options.run
+@options.as_json
+def command(
+    model: str | None,
+    data: tuple[Path, ...],
+    users: list[str] | None,
+    against: str | None,
+    deg_per_px: float | None,
+    keep_events: float | None,
+    folder: Path,
+    as_json: bool,
+    **gates: float | None,
+) -> None:
+    """Score a model on labelled windows, in sensor pixels. With a limit, it is a gate for CI.
+
+    \b
+    Example: eetdeploy eval --against float --max-loss-px 0.5
+    """
+    if gates["max_loss_px"] is not None and against is None:
+        raise InputError("--max-loss-px needs something to compare with; add --against float, or --against MODEL")
+    run = Run.open(folder)
+    estimators = [estimator(run, model), *([estimator(run, against)] if against else [])]
+    recordings = held_out(run, data, users)
+    _warn_of_training_data(estimators[0], recordings)
+    if keep_events is not None:
+        recordings = [windows.thinned(keep_events) for windows in recordings]
+    scores = [score(each, recordings, deg_per_px) for each in estimators]
+    failures = failed_gates(scores[0], scores[1] if against else None, **gates)
+    result = asdict(scores[0]) | ({"against": asdict(scores[1])} if against else {}) | {"passed": not failures}
+    show(result, as_json, _table(estimators, scores))
+    if failures:
+        raise CheckFailed("; ".join(failures))
+
+
+def _warn_of_training_data(scored: Estimator, recordings: list[Windows]) -> None:
+    seen = scored.provenance.get("training_fingerprints", []) if isinstance(scored, Model) else []
+    if users := [windows.user for windows in recordings if fingerprint(windows) in seen]:
+        log.warning(f"Warning: the model was trained on users {', '.join(users)}; choose others with --users")
+
+
+def _table(estimators: list[Estimator], scores: list[Metrics]) -> str:
+    rows = [
+        [label, *("" if getattr(each, key) is None else format(getattr(each, key), form) for each in scores)]
+        for key, (label, form) in ROWS.items()
+    ]
+    names = [each.name if isinstance(each, Model) else "float" for each in estimators]
+    return table(["", *names], [row for row in rows if any(row[1:])])

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import click
+
+from eetdeploy.cli import options
+from eetdeploy.cli.output import show
+from eetdeploy.devices.build import make, require
+from eetdeploy.errors import InputError
+from eetdeploy.hardware.project import Project
+
+
+@click.command("flash")
+@click.argument("project", type=options.PATH)
+@options.as_json
+def command(project: Path, as_json: bool) -> None:
+    """Run `make flash` in a project: build it, and program the board through OpenOCD.
+
+    \b
+    Example: eetdeploy flash fw
+    """
+    board = Project.open(project).board
+    if board is None:
+        raise InputError(f"{project} is an ONNX export; export for a chip to get firmware")
+    if not (board.sdk_board and os.environ.get("MAXIM_PATH")):
+        require(os.environ.get("OPENOCD", "openocd"))
+    make(project, "flash")
+    show(
+        {"board": board.name}, as_json, f"Flashed the {board.name}. Confirm it: eetdeploy verify {project} --port PORT"
+    )

@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+PATH = click.Path(path_type=Path)
+ARCHITECTURE = click.Choice(["eetnet", "eetnet-nano"], case_sensitive=False)
+HEAD = click.Choice(["regression", "grid"], case_sensitive=False)
+INPUT = click.Choice(["drop", "fold"], case_sensitive=False)
+HIDDEN = click.IntRange(1, 4096)
+SEED = click.IntRange(0, 2**32 - 1)
+EPOCHS = click.IntRange(1, 100_000)
+
+
+class CommaList(click.ParamType):
+    name = "list"
+
+    def __init__(self, item: click.ParamType = click.STRING) -> None:
+        self.item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[Any]:
+        return [self.item.convert(part.strip(), param, ctx) for part in value.split(",") if part.strip()]
+
+
+class Number(click.FloatRange):
+    """No comparison with NaN is true, so a gate set to it could never fail."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+run = click.option(
+    "--run", "folder", type=PATH, default="runs/default", show_default=True, metavar="DIR", help="The run's folder."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results.")
+data = click.option("--data", type=PATH, multiple=True, help="A window file or a folder of them. May be repeated.")
+model = click.option(
+    "--model", metavar="MODEL", help="A model file, a shipped model's name, or float.  [default: the run's newest]"
+)
+float_epochs = click.option("--float-epochs", type=EPOCHS, help="For the float network.  [default: --epochs]")
+
+training = together(
+    run,
+    data,
+    click.option("--train-users", type=CommaList(), help="[default: all that are not named elsewhere]"),
+    click.option("--val-users", type=CommaList(), help="They choose the best epoch.  [default: a tenth of the users]"),
+    click.option("--test-users", type=CommaList(), help="Kept out of training.  [default: a tenth of the users]"),
+    click.option("--epochs", type=EPOCHS, help="[default: by the size of the data]"),
+    click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True),
+    overwrite,
+    as_json,
+)
+design = together(
+    click.option("--arch", type=ARCHITECTURE, help="[default: eetnet]"),
+    click.option("--head", type=HEAD, help="EETnet's head.  [default: regression]"),
+    click.option("--hidden", type=HIDDEN, help="EETnet's hidden units.  [default: 64]"),
+    click.option("--input", type=INPUT, help="Halve EETnet's input, or fold it into channels.  [default: drop]"),
+    click.option("--seed", type=SEED, help="[default: 0]"),
+)

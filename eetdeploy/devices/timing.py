@@ -1,0 +1,39 @@
+"""Cycles per instruction, without the flash. docs/kernels.md states the model and what it leaves out."""
+
+from collections.abc import Iterable
+
+from eetdeploy.hardware.cores import Core
+
+DIVISION_CYCLES = 7  # it takes 2 to 12
+
+
+def branch_cycles(core: Core) -> int:
+    """Added for a branch that is taken."""
+    return 0 if core.wide_bus else 2
+
+
+def block_cycles(instructions: Iterable[tuple[str, str]], core: Core) -> int:
+    """Of straight code, given as mnemonics and operands."""
+    total, after_load = 0, False
+    for mnemonic, operands in instructions:
+        words = _words_moved(mnemonic, operands)
+        single_load = mnemonic.startswith(("ldr", "vldr")) and words == 1
+        if mnemonic.startswith(("sdiv", "udiv")):
+            total += DIVISION_CYCLES
+        elif core.wide_bus:
+            total += max(1, (words + 1) // 2)
+        elif words > 1:
+            total += 1 + words
+        else:
+            # Loads in a row are pipelined, so only the first takes a second cycle.
+            total += 1 + (single_load and not after_load)
+        after_load = single_load
+    return total
+
+
+def _words_moved(mnemonic: str, operands: str) -> int:
+    if mnemonic.startswith(("ldrd", "strd")):
+        return 2
+    if "{" in operands:
+        return operands[operands.index("{") :].count(",") + 1
+    return int(mnemonic.startswith(("ldr", "str", "vldr", "vstr")))

@@ -1,0 +1,1 @@
+"""Events, windows, the window file, regions of interest and input frames."""

@@ -1,0 +1,120 @@
+"""The window file: HDF5, one recording of one user. docs/formats.md has the layout."""
+
+from collections.abc import Iterable
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from eetdeploy.errors import InputError
+from eetdeploy.events.roi import MAX_SENSOR_SIDE, Roi
+from eetdeploy.events.windows import WindowRule, Windows
+from eetdeploy.files import check_format, reading, replacing
+
+FORMAT, VERSION = "eetdeploy-windows", 1
+SUFFIXES = (".h5", ".hdf5")
+MAX_EVENTS = 500_000_000
+MAX_WINDOWS = 20_000_000
+
+# Field of `Windows`: its dataset and type.
+DATASETS: dict[str, tuple[str, type]] = {
+    "x": ("events/x", np.uint16),
+    "y": ("events/y", np.uint16),
+    "p": ("events/p", np.uint8),
+    "t": ("events/t", np.int64),
+    "offsets": ("offsets", np.int64),
+    "t_start": ("t_start", np.int64),
+    "t_end": ("t_end", np.int64),
+    "center": ("center", np.float32),
+    "visible": ("visible", np.uint8),
+}
+REQUIRED = ("x", "y", "p", "offsets")
+
+
+def write_windows(path: Path | str, windows: Windows) -> None:
+    """Write a window file. An existing file is replaced only once the new one is whole."""
+    with replacing(Path(path)) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs.update(format=FORMAT, version=VERSION, user=windows.user)
+        file.attrs.update(sensor=windows.sensor, roi=astuple(windows.roi))
+        file.attrs.update({name: value for name, value in vars(windows.rule).items() if value is not None})
+        for field, (name, dtype) in DATASETS.items():
+            if (values := getattr(windows, field)) is not None:
+                file.create_dataset(name, data=np.asarray(values, dtype), compression="gzip", compression_opts=1)
+
+
+def read_windows(path: Path | str) -> Windows:
+    """Read and check a window file."""
+    with reading(path, "give a window file, as `eetdeploy simulate` writes"), h5py.File(path, "r") as file:
+        attributes = {name: _plain(value) for name, value in file.attrs.items()}
+        check_format(attributes, FORMAT, VERSION)
+        _check_shapes(file)
+        width, height = (int(side) for side in attributes["sensor"])
+        windows = Windows(
+            user=str(attributes["user"]),
+            sensor=(width, height),
+            roi=Roi(*(int(value) for value in attributes["roi"])),
+            rule=WindowRule(*(attributes.get(name) for name in vars(WindowRule()))),
+            **{field: _read(file, name, dtype) for field, (name, dtype) in DATASETS.items() if name in file},
+        )
+        _check_values(windows)
+    return windows
+
+
+def find_window_files(sources: Iterable[Path | str]) -> list[Path]:
+    """Expand folders to the window files in them. A file named twice counts once."""
+    found: dict[Path, Path] = {}
+    for source in map(Path, sources):
+        if not source.exists():
+            raise InputError(f"{source}: no such file or folder; give --data a window file or a folder of them")
+        paths = [source]
+        if source.is_dir():
+            paths = sorted(p for p in source.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+        if not paths:
+            raise InputError(f"{source} holds no window files (*.h5); `eetdeploy simulate --out DIR` writes some")
+        found.update({path.resolve(): path for path in paths})
+    return list(found.values())
+
+
+def _plain(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _check_shapes(file: h5py.File) -> None:
+    """Runs before any data is read, so that a header cannot make us take memory."""
+    for field in REQUIRED:
+        if DATASETS[field][0] not in file:
+            raise InputError(f"it has no dataset {DATASETS[field][0]}")
+    events, windows = file["events/x"].size, file["offsets"].size - 1
+    if events > MAX_EVENTS or windows > MAX_WINDOWS:
+        raise InputError(f"it holds more than {MAX_EVENTS:,} events or {MAX_WINDOWS:,} windows; split the recording")
+    for name, _ in DATASETS.values():
+        expected = {"offsets": (max(windows, 0) + 1,), "center": (windows, 2)}.get(name, (windows,))
+        expected = (events,) if name.startswith("events/") else expected
+        if name in file and file[name].shape != expected:
+            raise InputError(f"{name} has shape {file[name].shape} where {expected} is needed")
+
+
+def _read(file: h5py.File, name: str, dtype: type) -> Any:
+    stored = file[name][()]
+    with np.errstate(invalid="ignore", over="ignore"):
+        values = stored.astype(dtype, copy=False)
+    if values is not stored and dtype is not np.float32 and not np.array_equal(values, stored):
+        raise InputError(f"{name} holds values that are not {np.dtype(dtype).name}")
+    return values
+
+
+def _check_values(windows: Windows) -> None:
+    (width, height), roi = windows.sensor, windows.roi
+    if not (0 < width <= MAX_SENSOR_SIDE and 0 < height <= MAX_SENSOR_SIDE):
+        raise InputError(f"its sensor is {width} x {height}, and a side must be 1 to {MAX_SENSOR_SIDE}")
+    if roi.x >= width or roi.y >= height:
+        raise InputError(f"its ROI starts at {roi.x},{roi.y}, outside the {width} x {height} sensor")
+    if windows.offsets[0] != 0 or windows.offsets[-1] != len(windows.x) or (np.diff(windows.offsets) < 0).any():
+        raise InputError(f"offsets must rise from 0 to the number of events, {len(windows.x)}")
+    if windows.x.max(initial=0) >= width or windows.y.max(initial=0) >= height:
+        raise InputError(f"it has events outside its {width} x {height} sensor")
+    if windows.p.max(initial=0) > 1:
+        raise InputError("events/p holds values other than 0 and 1")

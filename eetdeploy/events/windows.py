@@ -1,0 +1,100 @@
+"""Windows of events from one recording of one user, with their labels."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eetdeploy.errors import InputError
+from eetdeploy.events.roi import Roi
+
+
+@dataclass(frozen=True)
+class WindowRule:
+    """How a stream is cut: every `window_us`, if `min_events` fell inside the ROI; or every `window_events`."""
+
+    window_us: int | None = None
+    min_events: int | None = None
+    window_events: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            lowest = 0 if name == "min_events" else 1
+            if value is not None and not (isinstance(value, int) and lowest <= value < 2**31):
+                raise InputError(f"the window rule's {name} is {value!r}, not a whole number from {lowest} to 2^31")
+
+    def __str__(self) -> str:
+        if self.window_events:
+            return f"{self.window_events} events"
+        if self.window_us:
+            return f"{self.window_us / 1000:g} ms with at least {self.min_events or 0} events"
+        return "not stated"
+
+
+PAPER_RULE = WindowRule(window_us=5000, min_events=150)
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Window i holds events `offsets[i]` to `offsets[i + 1]`. The fields are those of the window file."""
+
+    user: str
+    sensor: tuple[int, int]
+    roi: Roi
+    x: np.ndarray
+    y: np.ndarray
+    p: np.ndarray
+    offsets: np.ndarray
+    t: np.ndarray | None = None
+    t_start: np.ndarray | None = None
+    t_end: np.ndarray | None = None
+    center: np.ndarray | None = None
+    visible: np.ndarray | None = None
+    rule: WindowRule = WindowRule()
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def events(self, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The x, y and polarity of one window."""
+        span = slice(self.offsets[index], self.offsets[index + 1])
+        return self.x[span], self.y[span], self.p[span]
+
+    @property
+    def hidden(self) -> np.ndarray:
+        """Which windows are known to show no pupil."""
+        return np.zeros(len(self), bool) if self.visible is None else self.visible == 0
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Which windows have a visible pupil at a known place."""
+        if self.center is None:
+            return np.zeros(len(self), bool)
+        return np.isfinite(self.center).all(axis=1) & ~self.hidden
+
+    def select(self, indices: np.ndarray) -> "Windows":
+        """A copy with the given windows, in the given order."""
+        sizes = self.offsets[indices + 1] - self.offsets[indices]
+        offsets = np.concatenate([[0], np.cumsum(sizes)])
+        events = np.arange(offsets[-1]) + np.repeat(self.offsets[indices] - offsets[:-1], sizes)
+        picks = dict.fromkeys(EVENT_FIELDS, events) | dict.fromkeys(WINDOW_FIELDS, indices)
+        fields = {name: getattr(self, name)[pick] for name, pick in picks.items() if getattr(self, name) is not None}
+        return replace(self, offsets=offsets, **fields)
+
+    def thinned(self, keep: float, seed: int = 0) -> "Windows":
+        """A copy in which each event survives with probability `keep`."""
+        kept = np.random.default_rng(seed).random(len(self.x)) < keep
+        offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
+        fields = {name: getattr(self, name)[kept] for name in EVENT_FIELDS if getattr(self, name) is not None}
+        return replace(self, offsets=offsets, **fields)
+
+
+EVENT_FIELDS = ("x", "y", "p", "t")
+WINDOW_FIELDS = ("t_start", "t_end", "center", "visible")
+
+
+def spread_sample(recordings: list[Windows], limit: int) -> list[Windows]:
+    """At most `limit` windows, evenly spaced over all the recordings."""
+    starts = np.cumsum([0] + [len(windows) for windows in recordings])
+    picks = np.linspace(0, starts[-1], min(limit, starts[-1]), endpoint=False).astype(np.int64)
+    parts = np.split(picks, np.searchsorted(picks, starts[1:-1]))
+    return [w.select(part - start) for w, part, start in zip(recordings, parts, starts, strict=False) if len(part)]

@@ -1,0 +1,1 @@
+"""The integer model: a small graph over named tensors, its checker, arithmetic, heads and file."""

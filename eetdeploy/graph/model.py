@@ -1,0 +1,54 @@
+"""A model: all that a target needs to know."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from eetdeploy.errors import InputError
+from eetdeploy.events.frames import FrameRecipe
+from eetdeploy.events.windows import WindowRule, Windows
+from eetdeploy.graph.check import check_graph
+from eetdeploy.graph.heads import Estimates, Head
+from eetdeploy.graph.layers import Graph
+from eetdeploy.graph.reference import run_graph
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """An integer graph. With a recipe and a head it is a tracker; without them it only maps tensors to tensors."""
+
+    name: str
+    graph: Graph
+    recipe: FrameRecipe | None = None
+    head: Head | None = None
+    rule: WindowRule = WindowRule()
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_graph(self.graph)
+        if not (isinstance(self.name, str) and isinstance(self.provenance, dict)):
+            raise InputError("a model's name is text, and its provenance a table")
+        if (self.recipe is None) != (self.head is None):
+            raise InputError("a tracker needs both a frame recipe and a head")
+        if self.recipe and self.recipe.shape != self.graph.input_shape:
+            raise InputError(f"the frame has shape {self.recipe.shape} but the graph takes {self.graph.input_shape}")
+        if self.head and (self.head.input_shape != self.graph.output_shape or not self.graph.output.wide):
+            raise InputError(f"the {self.head.kind} head needs a 32-bit output of shape {self.head.input_shape}")
+
+    @property
+    def is_tracker(self) -> bool:
+        return self.recipe is not None
+
+    @property
+    def trained_on(self) -> str:
+        return str(self.provenance.get("trained_on", "not stated"))
+
+    def tracker_parts(self) -> tuple[FrameRecipe, Head]:
+        if self.recipe is None or self.head is None:
+            raise InputError(f"model {self.name} has no frame recipe and head, so it cannot track; choose another")
+        return self.recipe, self.head
+
+    def estimate(self, windows: Windows) -> Estimates:
+        """The pupil's position in each window, exactly as the firmware computes it."""
+        recipe, head = self.tracker_parts()
+        outputs = (run_graph(self.graph, frames) for frames in recipe.batches(windows, 16))
+        return Estimates.join([head.decode(output, windows.roi) for output in outputs])

@@ -1,0 +1,1 @@
+"""How good a tracker is, and what it saw."""

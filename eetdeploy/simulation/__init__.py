@@ -1,0 +1,1 @@
+"""A simulated eye, so that every stage runs without outside data."""

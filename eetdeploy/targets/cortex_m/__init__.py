@@ -1,0 +1,1 @@
+"""Cortex-M cores with the DSP extension, on CMSIS-NN or on kernels specialised to the model."""

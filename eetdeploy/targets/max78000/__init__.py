@@ -1,0 +1,1 @@
+"""The MAX78000 and its CNN accelerator."""

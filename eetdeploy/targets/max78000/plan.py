@@ -1,0 +1,56 @@
+"""A network as it lies on the accelerator."""
+
+from dataclasses import dataclass
+
+from eetdeploy.graph.layers import INPUT
+from eetdeploy.targets.max78000.geometry import LANES, QUADRANT, Geometry, ceil_div
+
+
+def bit_map(processors: range) -> int:
+    return sum(1 << processor for processor in processors)
+
+
+def share_of(quadrant: int, processors: range) -> list[int]:
+    return [processor for processor in processors if processor // QUADRANT == quadrant]
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """Processors are one unbroken run from a multiple of four. Offsets are bytes into each of their memories."""
+
+    geometry: Geometry
+    processors: range
+    out_processors: range
+    in_offset: int
+    out_offset: int
+    column: int = 0
+    bias_quadrant: int | None = None
+    bias_offset: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.geometry.layer.name
+
+    @property
+    def time_slots(self) -> int:
+        """A pass layer moves one data memory of each quadrant at a time."""
+        return ceil_div(max(len(share_of(quadrant, self.processors)) for quadrant in range(4)), LANES)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    layers: tuple[Placed, ...]
+
+    @property
+    def quadrants(self) -> list[int]:
+        runs = [placed.processors for placed in self.layers] + [self.layers[-1].out_processors]
+        return sorted({processor // QUADRANT for run in runs for processor in run})
+
+    @property
+    def input_reader(self) -> Placed:
+        return next(placed for placed in self.layers if INPUT in placed.geometry.layer.inputs)
+
+    @property
+    def rounds_averages(self) -> bool:
+        pools = (placed.geometry.layer.pool for placed in self.layers)
+        return any(pool and pool.kind == "avg" and pool.rounding for pool in pools)

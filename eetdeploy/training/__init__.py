@@ -1,0 +1,1 @@
+"""Networks, augmentation, training loops and quantization. `architectures` and `bits` work without torch."""

@@ -1,0 +1,42 @@
+"""Weight widths: the paper's five presets, or a width per layer."""
+
+from dataclasses import replace
+
+from eetdeploy.errors import InputError
+from eetdeploy.graph.layers import WIDTHS, Graph
+from eetdeploy.graph.model import Model
+
+# The first convolution, the second, the other convolutions, and the linear or output layers.
+PRESETS = {
+    "8": (8, 8, 8, 8),
+    "4": (4, 4, 4, 8),
+    "all4": (4, 4, 4, 4),
+    "2248": (2, 2, 4, 8),
+    "1248": (1, 2, 4, 8),
+}
+
+
+def normal_form(bits: str) -> str:
+    return "".join(bits.lower().split())
+
+
+def with_widths(blueprint: Model, bits: str) -> Model:
+    """The blueprint with each layer's width set."""
+    graph = blueprint.graph
+    widths = _widths(graph, normal_form(bits))
+    layers = tuple(replace(layer, bits=widths.get(layer.name, layer.bits)) for layer in graph.layers)
+    return replace(blueprint, graph=Graph(graph.input_shape, layers))
+
+
+def _widths(graph: Graph, bits: str) -> dict[str, int]:
+    layers = [layer for layer in graph.layers if layer.op != "pass"]
+    if bits in PRESETS:
+        places = [3 if layer.op == "linear" or layer.wide else min(index, 2) for index, layer in enumerate(layers)]
+        return {layer.name: PRESETS[bits][place] for layer, place in zip(layers, places, strict=True)}
+    widths = bits.split(",")
+    if len(widths) != len(layers) or not set(widths) <= set(map(str, WIDTHS)):
+        raise InputError(
+            f"--bits {bits!r} is neither a preset ({', '.join(PRESETS)}) nor {len(layers)} widths of 1, 2, 4 or 8; "
+            f"give one each for {','.join(layer.name for layer in layers)}"
+        )
+    return {layer.name: int(width) for layer, width in zip(layers, widths, strict=True)}

@@ -1,0 +1,113 @@
+"""Writes a model as a project for a target."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eetdeploy.errors import InputError
+from eetdeploy.graph.model import Model
+from eetdeploy.hardware.boards import DEFAULT_BOARDS, Board, load_board
+from eetdeploy.hardware.project import write_project
+from eetdeploy.targets.firmware import DEFAULT_PREFIX, Footprint, Network, capacity, footprint, project_files
+
+if TYPE_CHECKING:
+    from eetdeploy.targets.max78000.plan import Plan
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Those left at None take the target's default."""
+
+    target: str | None = None
+    board: str | None = None
+    kernels: str | None = None
+    prefix: str | None = None
+    checkpoint: bool = False
+
+
+@dataclass(frozen=True)
+class Alternative:
+    needs: Footprint
+    instructions: int
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """A project in memory. `plan` is set for the MAX78000, and `alternatives`, by kernel set, for a Cortex-M."""
+
+    model: Model
+    target: str
+    files: dict[str, bytes]
+    board: Board | None = None
+    network: Network | None = None
+    plan: "Plan | None" = None
+    kernels: str | None = None
+    alternatives: dict[str, Alternative] = field(default_factory=dict)
+
+    @property
+    def needs(self) -> Footprint | None:
+        return self.network and footprint(self.model, self.network.arena_bytes, self.network.flash_bytes)
+
+    def write(self, folder: Path, overwrite: bool = False) -> None:
+        write_project(
+            folder, self.files, self.model, self.board, self.network.probes if self.network else (), overwrite
+        )
+
+
+def prepare_export(model: Model, choices: Choices) -> Export:
+    """Everything that can be refused is refused here, before a file is written."""
+    board = load_board(choices.board) if choices.board else None
+    target = choices.target or (board and board.target)
+    if not target:
+        raise InputError("export needs --target or --board; the targets are max78000, stm32u5, stm32h7 and onnx")
+    if board and board.target != target:
+        raise InputError(f"--board {choices.board} is for {board.target}, not for --target {target}; leave one out")
+    unsuited = {
+        "--kernels": choices.kernels and not target.startswith("stm32"),
+        "--checkpoint": choices.checkpoint and target != "max78000",
+        "--prefix": choices.prefix is not None and target == "onnx",
+    }
+    for option in filter(unsuited.get, unsuited):
+        raise InputError(f"{option} has no meaning for --target {target}; leave it out")
+    if target == "onnx":
+        from eetdeploy.targets.onnx import onnx_files
+
+        return Export(model, target, onnx_files(model))
+    board = board or load_board(DEFAULT_BOARDS[target])
+    prefix = DEFAULT_PREFIX if choices.prefix is None else choices.prefix
+    if target == "max78000":
+        return _for_accelerator(model, board, prefix, choices.checkpoint)
+    return _for_cortex_m(model, board, prefix, choices.kernels or "cmsis-nn")
+
+
+def _for_accelerator(model: Model, board: Board, prefix: str, checkpoint: bool) -> Export:
+    from eetdeploy.targets.max78000.network import accelerator_network
+    from eetdeploy.targets.max78000.placement import plan_network
+
+    plan = plan_network(model.graph)
+    network = accelerator_network(model, plan)
+    files = project_files(model, board, network, prefix)
+    if checkpoint:
+        from eetdeploy.targets.max78000.checkpoint import vendor_checkpoint
+
+        files["checkpoint.pth.tar"] = vendor_checkpoint(plan)
+    return Export(model, board.target, files, board, network, plan=plan)
+
+
+def _for_cortex_m(model: Model, board: Board, prefix: str, kernels: str) -> Export:
+    from eetdeploy.targets.cortex_m.network import KERNEL_SETS, cortex_m_network, schedule
+
+    schedules = {name: schedule(model.graph, name) for name in KERNEL_SETS}
+    alternatives = {
+        name: Alternative(footprint(model, plan.arena_bytes, plan.flash_bytes), plan.instructions)
+        for name, plan in schedules.items()
+    }
+    if not alternatives[kernels].needs.fits(board):
+        fitting = [f"--kernels {name} ({each.needs})" for name, each in alternatives.items() if each.needs.fits(board)]
+        raise InputError(
+            f"with --kernels {kernels}, model {model.name} needs {alternatives[kernels].needs}, and the {board.name} "
+            f"has {capacity(board)}; use {' or '.join(fitting) or 'a smaller model or another --board'}"
+        )
+    network = cortex_m_network(schedules[kernels])
+    files = project_files(model, board, network, prefix)
+    return Export(model, board.target, files, board, network, kernels=kernels, alternatives=alternatives)

@@ -1,0 +1,109 @@
+"""A run: the folder with the settings, networks, models and exports of one experiment."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from eetdeploy.errors import InputError
+from eetdeploy.events.splits import Split
+from eetdeploy.files import read_json, reading, write_json
+from eetdeploy.graph.tensor_file import SUFFIX
+from eetdeploy.training.architectures import Design
+
+log = logging.getLogger(__name__)
+
+FORMAT, VERSION = "eetdeploy-run", 1
+SWEEP_FORMAT, SWEEP_VERSION = "eetdeploy-sweep", 1
+WAY_OUT = "restore it, or start again with another --run"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the run's float network is trained from. The data may move, since its fingerprint identifies it."""
+
+    data: tuple[str, ...] = field(compare=False)  # none for the simulated eye
+    fingerprint: str
+    split: Split
+    design: Design
+    seed: int
+    epochs: int
+
+
+@dataclass
+class Run:
+    """`run.json` is written after the files that it lists, so a result counts only once it is whole."""
+
+    folder: Path
+    settings: Settings | None = None
+    float_history: list[dict[str, Any]] | None = None
+    # By bit widths, oldest first.
+    models: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @staticmethod
+    def open(folder: Path) -> "Run":
+        """A folder that does not exist is an empty run."""
+        path = folder / "run.json"
+        if folder.is_file():
+            raise InputError(f"--run {folder} is a file; give a folder")
+        if not path.exists():
+            return Run(folder)
+        stored = read_json(path, FORMAT, VERSION, WAY_OUT)
+        with reading(path, WAY_OUT):
+            fields = stored["settings"]
+            split = Split(**{role: tuple(users) for role, users in fields["split"].items()})
+            parsed = {"data": tuple(fields["data"]), "split": split, "design": Design(**fields["design"])}
+            return Run(folder, Settings(**fields | parsed), stored["float_history"], dict(stored["models"]))
+
+    def save(self) -> None:
+        content = {key: value for key, value in asdict(self).items() if key != "folder"}
+        write_json(self.folder / "run.json", {"format": FORMAT, "version": VERSION, **content})
+
+    @property
+    def float_path(self) -> Path:
+        return self.folder / f"float{SUFFIX}"
+
+    def model_path(self, bits: str) -> Path:
+        return self.folder / "models" / f"int-{bits.replace(',', '')}{SUFFIX}"
+
+    def checkpoint_path(self, name: str) -> Path:
+        return self.folder / "checkpoints" / f"{name}{SUFFIX}"
+
+    @property
+    def newest_model(self) -> Path | None:
+        return self.model_path(list(self.models)[-1]) if self.models else None
+
+    @property
+    def has_results(self) -> bool:
+        return self.float_history is not None or self.checkpoint_path("float").exists()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other training commands out, and make sure that none got in since this run was opened."""
+        from filelock import FileLock, Timeout
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.folder / ".lock", timeout=0):
+                if Run.open(self.folder) != self:
+                    raise Timeout(str(self.folder))
+                yield
+        except Timeout:
+            raise InputError(
+                f"another command is training in {self.folder}; wait for it, or use another --run"
+            ) from None
+
+    def restart(self, settings: Settings) -> None:
+        """Begin again. Earlier results move to `replaced/`, where they are a run of their own."""
+        if self.has_results:
+            attic = next(path for number in count(1) if not (path := self.folder / "replaced" / str(number)).exists())
+            attic.mkdir(parents=True)
+            for name in ("run.json", self.float_path.name, "models", "checkpoints", "exports"):
+                if (self.folder / name).exists():
+                    (self.folder / name).rename(attic / name)
+            log.info(f"Moved the earlier results to {attic}")
+        self.settings, self.float_history, self.models = settings, None, {}
+        self.save()

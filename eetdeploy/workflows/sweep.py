@@ -1,0 +1,116 @@
+"""Trains and scores a grid of variants. Those that differ only in their widths share a float network."""
+
+import csv
+import io
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from eetdeploy.errors import InputError
+from eetdeploy.files import write_file, write_json
+from eetdeploy.graph.model import Model
+from eetdeploy.scoring.metrics import Metrics, score
+from eetdeploy.targets.max78000.cost import network_cycles
+from eetdeploy.targets.max78000.placement import plan_network
+from eetdeploy.targets.max78000.rules import RuleBroken
+from eetdeploy.training.architectures import Design
+from eetdeploy.training.bits import PRESETS, with_widths
+from eetdeploy.workflows.run import SWEEP_FORMAT, SWEEP_VERSION, Run
+from eetdeploy.workflows.settings import Request, prepare_job
+
+log = logging.getLogger(__name__)
+
+MAX_VARIANTS = 1000
+Variant = tuple[Design, str, int]  # with its widths and its seed
+
+
+def variants(
+    archs: Sequence[str] = (),
+    heads: Sequence[str] = (),
+    hiddens: Sequence[int] = (),
+    inputs: Sequence[str] = (),
+    bits: Sequence[str] = (),
+    seeds: Sequence[int] = (),
+) -> list[Variant]:
+    """Every combination of the lists. Without any, the EETnet paper's study."""
+    if not any((archs, heads, hiddens, inputs, bits)):
+        study = [(Design(head=head), preset) for head in ("regression", "grid") for preset in PRESETS]
+        study += [(Design(head="grid", hidden=128), "8"), (Design(head="grid", hidden=256), "8")]
+        study += [(Design(head="grid", input="fold"), "8")]
+    else:
+        lists: dict[str, Sequence[Any]] = {"head": heads, "hidden": hiddens, "input": inputs}
+        lists = {name: values for name, values in lists.items() if values}
+        knobs = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+        archs = archs or ["eetnet"]
+        # Beside EETnet, a network that lacks its knobs takes part once.
+        designs = [
+            Design.choose(a, **k) if a == "eetnet" or len(archs) == 1 else Design.choose(a)
+            for a in archs
+            for k in knobs
+        ]
+        study = list(product(designs, bits or ["8"]))
+    chosen = list(dict.fromkeys((design, widths, seed) for design, widths in study for seed in seeds or [0]))
+    if len(chosen) > MAX_VARIANTS:
+        raise InputError(f"the lists make {len(chosen)} variants; shorten them to at most {MAX_VARIANTS}")
+    return chosen
+
+
+def sweep(folder: Path, request: Request, chosen: Sequence[Variant], float_epochs: int | None) -> list[dict[str, Any]]:
+    """Each float network is a run of its own under `sweep/`, so a sweep resumes as runs do."""
+    from eetdeploy.training.checkpoints import load_float
+    from eetdeploy.workflows.train import quantize
+
+    for design, bits, _ in chosen:
+        with_widths(design.blueprint(), bits)
+    request = _with_inherited_data(folder, request)
+    rows: list[dict[str, Any]] = []
+    parents: dict[Path, Metrics] = {}
+    for number, (design, bits, seed) in enumerate(chosen, 1):
+        log.info(f"Variant {number} of {len(chosen)}: {design.model_name(bits)}")
+        run = Run.open(folder / "sweep" / f"{design.arch}-{design.head}{design.suffix}-seed{seed}")
+        model = quantize(run, replace(request, **vars(design), seed=seed), bits, float_epochs or request.epochs)
+        job = prepare_job(run, Request())
+        scored = job.test or job.validation
+        if run.folder not in parents:
+            parents[run.folder] = score(load_float(run.float_path), scored)
+        metrics = score(model, scored)
+        rows.append(
+            {"model": model.name, **vars(design), "bits": bits, "seed": seed}
+            | {"val_px": run.models[bits]["validation"]["mean_px"], "scored_on": "test" if job.test else "val"}
+            | {"float_px": parents[run.folder].mean_px}
+            | {key: getattr(metrics, key) for key in ("mean_px", "mae_px", "block_px", "coverage")}
+            | _size(model)
+            | {"file": str(run.model_path(bits).relative_to(folder))}
+        )
+    _write_table(folder, rows)
+    return rows
+
+
+def _with_inherited_data(folder: Path, request: Request) -> Request:
+    """Without --data, go on with the data and the split of the run, or of the sweep that it holds."""
+    for path in [folder, *sorted(folder.glob("sweep/*"))]:
+        if not request.data and (settings := Run.open(path).settings):
+            users = {f"{role}_users": named for role, named in vars(settings.split).items()}
+            asked = any(getattr(request, option) is not None for option in users)
+            return replace(request, data=[Path(source) for source in settings.data], **({} if asked else users))
+    return request
+
+
+def _size(model: Model) -> dict[str, Any]:
+    size = {"weight_bytes": model.graph.weight_bytes, "macs": model.graph.macs}
+    try:
+        return size | {"accelerator_cycles": network_cycles(plan_network(model.graph)), "max78000": "fits"}
+    except RuleBroken as error:
+        return size | {"accelerator_cycles": None, "max78000": f"layer {error.layer} breaks {error.rule}"}
+
+
+def _write_table(folder: Path, rows: list[dict[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    write_file(folder / "sweep.csv", text.getvalue())
+    write_json(folder / "sweep.json", {"format": SWEEP_FORMAT, "version": SWEEP_VERSION, "rows": rows})

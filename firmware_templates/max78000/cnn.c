@@ -1,0 +1,197 @@
+/* Drives the MAX78000's accelerator. It takes only aligned 32-bit accesses, so memcpy must not touch it. */
+#include <string.h>
+
+#include "cnn_data.h"
+
+#define REGISTER(address) (*(volatile uint32_t *)(address))
+#define GCR_PCLKDIV REGISTER(0x40000018)
+#define GCR_PCLKDIS0 REGISTER(0x40000024)
+#define GCFR_POWER REGISTER(0x40005800)
+#define GCFR_WEIGHT_POWER REGISTER(0x40005804)
+#define GCFR_ISOLATION REGISTER(0x40005808)
+#define GCFR_RESET REGISTER(0x4000580C)
+#define NVIC_ENABLE REGISTER(0xE000E100 + CNN_INTERRUPT / 32 * 4)
+#define NVIC_DISABLE REGISTER(0xE000E180 + CNN_INTERRUPT / 32 * 4)
+#define QUADRANT(number) (0x50100000u + 0x400000u * (number))
+#define CTRL(quadrant) REGISTER(QUADRANT(quadrant))
+#define LAST_LAYER(quadrant) REGISTER(QUADRANT(quadrant) + 8)
+
+#define CNN_INTERRUPT 101
+#define ALL_QUADRANTS 0xFu
+#define CLOCK_FIELDS (0xFu << 14)
+#define CLOCK_GATE (1u << 25)
+#define RUNNING (1u << 0)
+#define DONE (1u << 12)
+
+volatile uint32_t cnn_time;
+
+static int apply(const cnn_write *writes)
+{
+    for (; writes->address; writes++)
+        REGISTER(writes->address) = writes->value;
+    return CNN_OK;
+}
+
+int cnn_enable(uint32_t clock_source, uint32_t clock_divider)
+{
+    if ((clock_source | clock_divider) & ~CLOCK_FIELDS)
+        return CNN_FAIL;
+    GCFR_RESET = ALL_QUADRANTS;
+    GCFR_WEIGHT_POWER = ALL_QUADRANTS;
+    GCFR_POWER = ALL_QUADRANTS;
+    GCFR_ISOLATION = 0;
+    GCFR_RESET = 0;
+    GCR_PCLKDIV = (GCR_PCLKDIV & ~CLOCK_FIELDS) | clock_source | clock_divider;
+    GCR_PCLKDIS0 &= ~CLOCK_GATE;
+    NVIC_ENABLE = 1u << CNN_INTERRUPT % 32;
+    return CNN_OK;
+}
+
+int cnn_disable(void)
+{
+    NVIC_DISABLE = 1u << CNN_INTERRUPT % 32;
+    GCR_PCLKDIS0 |= CLOCK_GATE;
+    GCFR_RESET = ALL_QUADRANTS;
+    GCFR_ISOLATION = ALL_QUADRANTS;
+    GCFR_POWER = 0;
+    GCFR_WEIGHT_POWER = 0;
+    GCFR_RESET = 0;
+    return CNN_OK;
+}
+
+int cnn_init(void)
+{
+    return apply(cnn_init_writes);
+}
+
+int cnn_load_weights(void)
+{
+    for (const uint32_t *word = cnn_weight_runs; *word;) {
+        volatile uint32_t *target = (volatile uint32_t *)*word++;
+        /* The one byte access: it sets the column at which the packed stream begins. */
+        ((volatile uint8_t *)target)[1] = 1;
+        for (uint32_t count = *word++; count; count--)
+            *target++ = *word++;
+    }
+    return CNN_OK;
+}
+
+int cnn_load_bias(void)
+{
+    const int8_t *bias = cnn_biases;
+    for (const cnn_write *run = cnn_bias_runs; run->address; run++)
+        for (uint32_t entry = 0; entry < run->value; entry++)
+            REGISTER(run->address + 4 * entry) = (uint8_t)*bias++;
+    return CNN_OK;
+}
+
+/* Registers that are 0 are left out, which relies on the reset in cnn_enable. */
+int cnn_configure(void)
+{
+    return apply(cnn_layer_writes);
+}
+
+/* The word that holds a channel's value at pixel 0. */
+static volatile uint32_t *first_word(const cnn_tensor *tensor, uint32_t channel)
+{
+    const uint32_t processor = tensor->first_processor + channel % tensor->processors;
+    const uint32_t memory = QUADRANT(processor / 16) + 0x300000 + processor / 4 % 4 * 0x8000;
+    const uint32_t word = channel / tensor->processors * tensor->spacing;
+    return (volatile uint32_t *)(memory + tensor->offset) + (tensor->wide ? 4 * word + processor % 4 : word);
+}
+
+static uint32_t words_per_pixel(const cnn_tensor *tensor)
+{
+    return (tensor->wide ? 4u : 1u) * tensor->passes * tensor->spacing;
+}
+
+/* A packed input of one channel is described as a quarter of the pixels with four channels. */
+int cnn_load_input(const int8_t *input)
+{
+    const cnn_tensor *tensor = &cnn_input_tensor;
+    const uint32_t step = words_per_pixel(tensor), channels = tensor->channels;
+    for (uint32_t channel = 0; channel < channels; channel += 4) {
+        volatile uint32_t *target = first_word(tensor, channel);
+        const int8_t *source = input + channel;
+        for (uint32_t left = tensor->pixels; left; left--, source += channels, target += step) {
+            uint32_t word = 0;
+            if (channel + 4 <= channels)
+                memcpy(&word, source, 4);
+            else
+                memcpy(&word, source, channels - channel);
+            *target = word;
+        }
+    }
+    return CNN_OK;
+}
+
+int cnn_start(void)
+{
+    cnn_time = 0;
+    return apply(cnn_start_writes);
+}
+
+int cnn_stop(void)
+{
+    CTRL(0) &= ~RUNNING;
+    return CNN_OK;
+}
+
+int cnn_continue(void)
+{
+    cnn_time = 0;
+    CTRL(0) |= RUNNING;
+    return CNN_OK;
+}
+
+void CNN_IRQHandler(void)
+{
+    for (unsigned quadrant = 0; quadrant < 4; quadrant++)
+        if (EET_QUADRANTS >> quadrant & 1)
+            CTRL(quadrant) &= ~(DONE | RUNNING);
+    cnn_time = 1;
+}
+
+/* The flag is tested with interrupts masked. Otherwise a short network could end between the test and the sleep,
+ * and nothing would wake the core. A masked interrupt still ends the sleep, and is taken right after. */
+int cnn_wait(void)
+{
+    uint32_t masked;
+    __asm__ volatile("mrs %0, primask" : "=r"(masked));
+    if (masked)
+        return CNN_FAIL;
+    __asm__ volatile("cpsid i" ::: "memory");
+    while (!cnn_time)
+        __asm__ volatile("dsb\n wfi\n cpsie i\n isb\n cpsid i" ::: "memory");
+    __asm__ volatile("cpsie i" ::: "memory");
+    return CNN_OK;
+}
+
+static int32_t value_in(uint32_t word, const cnn_tensor *tensor, uint32_t channel)
+{
+    return tensor->wide ? (int32_t)word : (int8_t)(word >> channel % 4 * 8);
+}
+
+int32_t cnn_read_value(const cnn_tensor *tensor, uint32_t pixel, uint32_t channel)
+{
+    return value_in(first_word(tensor, channel)[pixel * words_per_pixel(tensor)], tensor, channel);
+}
+
+int cnn_unload(uint32_t *output)
+{
+    const cnn_tensor *tensor = &cnn_layer_tensors[EET_STEPS - 1];
+    const uint32_t step = words_per_pixel(tensor);
+    for (uint32_t channel = 0; channel < tensor->channels; channel++) {
+        const volatile uint32_t *source = first_word(tensor, channel);
+        for (uint32_t index = channel; index < CNN_NUM_OUTPUTS; index += tensor->channels, source += step)
+            ((eet_output_value *)output)[index] = (eet_output_value)value_in(*source, tensor, channel);
+    }
+    return CNN_OK;
+}
+
+void cnn_set_last_layer(unsigned layer)
+{
+    for (unsigned quadrant = 0; quadrant < 4; quadrant++)
+        if (EET_QUADRANTS >> quadrant & 1)
+            LAST_LAYER(quadrant) = layer;
+}
