@@ -59,6 +59,16 @@ def check_format(header: Any, name: str, version: int) -> None:
 @contextmanager
 def reading(path: Path | str, way_out: str, *library_errors: type[Exception]) -> Iterator[None]:
     """Turn whatever a damaged file raises in the block into one line that names the file."""
+    damage: tuple[type[Exception], ...] = (
+        OSError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+        RuntimeError,
+        *library_errors,
+    )
     try:
         yield
     except FileNotFoundError as error:
@@ -68,16 +78,7 @@ def reading(path: Path | str, way_out: str, *library_errors: type[Exception]) ->
         raise InputError(f"{path}: {error}{advice}") from error
     except KeyError as error:
         raise InputError(f"{path} is damaged or incomplete (missing {error}); {way_out}") from error
-    except (
-        OSError,
-        ValueError,
-        TypeError,
-        AttributeError,
-        LookupError,
-        ArithmeticError,
-        RuntimeError,
-        *library_errors,
-    ) as error:
+    except damage as error:
         raise InputError(f"{path} is damaged or of another kind ({error}); {way_out}") from error
 
 

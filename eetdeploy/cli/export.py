@@ -61,12 +61,10 @@ def _layout(plan: Plan) -> tuple[dict[str, Any], str]:
     layers = [
         {
             "layer": placed.name,
-            "processors": f"{placed.processors[0]}-{placed.processors[-1]}",
-            "input": _span(placed.in_offset, placed.geometry.in_bytes),
-            "output": _span(placed.out_offset, placed.geometry.out_bytes - 4 * placed.geometry.gap),
-            "weight_columns": f"{placed.column}-{placed.column + placed.geometry.columns - 1}"
-            if placed.geometry.columns
-            else "",
+            "processors": _span(placed.processors, "d"),
+            "input": _span(placed.reads, "#06x"),
+            "output": _span(placed.writes, "#06x"),
+            "weight_columns": _span(placed.columns, "d"),
             "cycles": cost.layer_cycles(placed),
         }
         for placed in plan.layers
@@ -83,8 +81,8 @@ def _layout(plan: Plan) -> tuple[dict[str, Any], str]:
     return details, f"{rows}\n\n{facts(summary)}"
 
 
-def _span(offset: int, size: int) -> str:
-    return f"0x{offset:04x}-0x{offset + size - 1:04x}"
+def _span(numbers: range, form: str) -> str:
+    return f"{numbers[0]:{form}}-{numbers[-1]:{form}}" if numbers else ""
 
 
 def _kernel_sets(export: Export) -> tuple[dict[str, Any], str]:

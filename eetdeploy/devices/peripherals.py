@@ -17,7 +17,7 @@ def _always(bits: int) -> Status:
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """The UART's registers are offsets from its base. It works once all `uart_on` bits of its first register are set."""
+    """The UART's registers are offsets from its base. It works once its first has all `uart_on` bits set."""
 
     status: dict[int, Status]
     uart_on: int

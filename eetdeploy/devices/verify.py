@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from itertools import pairwise
 
 from eetdeploy.devices.accelerator.audit import audit
 from eetdeploy.devices.accelerator.chip import Accelerator
@@ -115,7 +116,7 @@ def _profile(stages: list[Stage], total: Cost, on_accelerator: bool) -> list[dic
     if on_accelerator:
         layers = [stage for stage in stages if stage.kernel]
         reached = [0] + [stage.cost.accelerator_cycles for stage in layers]
-        own = [Cost(accelerator_cycles=after - before) for before, after in zip(reached, reached[1:], strict=False)]
+        own = [Cost(accelerator_cycles=after - before) for before, after in pairwise(reached)]
         stages = [s for s in stages if not s.kernel] + [
             Stage(s.name, s.kernel, c) for s, c in zip(layers, own, strict=True)
         ]

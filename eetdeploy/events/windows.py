@@ -30,6 +30,7 @@ class WindowRule:
         return "not stated"
 
 
+NO_RULE = WindowRule()
 PAPER_RULE = WindowRule(window_us=5000, min_events=150)
 
 
@@ -49,7 +50,7 @@ class Windows:
     t_end: np.ndarray | None = None
     center: np.ndarray | None = None
     visible: np.ndarray | None = None
-    rule: WindowRule = WindowRule()
+    rule: WindowRule = NO_RULE
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

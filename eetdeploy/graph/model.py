@@ -5,7 +5,7 @@ from typing import Any
 
 from eetdeploy.errors import InputError
 from eetdeploy.events.frames import FrameRecipe
-from eetdeploy.events.windows import WindowRule, Windows
+from eetdeploy.events.windows import NO_RULE, WindowRule, Windows
 from eetdeploy.graph.check import check_graph
 from eetdeploy.graph.heads import Estimates, Head
 from eetdeploy.graph.layers import Graph
@@ -20,7 +20,7 @@ class Model:
     graph: Graph
     recipe: FrameRecipe | None = None
     head: Head | None = None
-    rule: WindowRule = WindowRule()
+    rule: WindowRule = NO_RULE
     provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

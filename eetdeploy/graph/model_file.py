@@ -78,6 +78,6 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 
 def _layer(entry: dict[str, Any], tensors: dict[str, np.ndarray]) -> Layer:
-    arrays = {key: tensors.get(f"{entry['name']}.{key}") for key in ARRAYS}
-    pool = Pool(**entry["pool"]) if entry["pool"] else None
-    return Layer(**entry | arrays | {"inputs": tuple(entry["inputs"]), "pool": pool})
+    fields: dict[str, Any] = entry | {key: tensors.get(f"{entry['name']}.{key}") for key in ARRAYS}
+    fields.update(inputs=tuple(entry["inputs"]), pool=Pool(**entry["pool"]) if entry["pool"] else None)
+    return Layer(**fields)

@@ -1,5 +1,7 @@
 """The reference arithmetic. Every target must give these integers. Tensors are [N, C, H, W]."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -56,7 +58,7 @@ def combine(operands: list[np.ndarray], eltwise: str | None) -> np.ndarray:
 
 def accumulate(values: np.ndarray, layer: Layer) -> np.ndarray:
     # Floats hold integers exactly up to their mantissa, and their matrix product is many times faster.
-    exact = np.float32 if layer.accumulator_bound < 1 << 24 else np.float64
+    exact: Any = np.float32 if layer.accumulator_bound < 1 << 24 else np.float64
     if layer.op == "linear":
         patches = values.reshape(len(values), 1, 1, -1)
         weights = layer.weights

@@ -18,8 +18,13 @@ class Lifetime:
 
 
 def allocate(buffers: Mapping[str, Lifetime]) -> dict[str, int]:
-    """Offsets, multiples of four, from whichever of two strategies needs less memory."""
-    largest_first = _first_fit(buffers, sorted(buffers, key=lambda name: -buffers[name].size))
+    """Offsets, multiples of four, from whichever of two strategies needs less memory.
+
+    `buffers` are in the order in which they come alive. The first, a network's input, always lies at 0: the vendor's
+    generator for the MAX78000 loads an input of more than 64 channels wrongly anywhere else.
+    """
+    first, *others = buffers
+    largest_first = _first_fit(buffers, [first, *sorted(others, key=lambda name: -buffers[name].size)])
     return min(largest_first, _from_both_ends(buffers) or largest_first, key=lambda offsets: extent(buffers, offsets))
 
 
@@ -55,7 +60,7 @@ def _from_both_ends(buffers: Mapping[str, Lifetime]) -> dict[str, int] | None:
     starts = {buffer.first for buffer in buffers.values()}
     top = max(sum(_aligned(b.size) for b in buffers.values() if b.first <= time <= b.last) for time in starts)
     offsets: dict[str, int] = {}
-    for name in sorted(buffers, key=lambda name: (buffers[name].first, -buffers[name].last)):
+    for name in buffers:
         gaps = _gaps(buffers, offsets, name, top)
         if not gaps:
             return None

@@ -124,7 +124,7 @@ def _tracker_files(model: Model, network: Network) -> dict[str, bytes]:
     }
 
 
-def _tracker_defines(model: Model) -> dict[str, int | str]:
+def _tracker_defines(model: Model) -> dict[str, object]:
     recipe, head = model.tracker_parts()
     return {
         "FRAME_WIDTH": recipe.width,

@@ -94,7 +94,7 @@ def _eetnet(design: Design) -> Model:
 
 def _eetnet_nano(design: Design) -> Model:
     """Folding and an early pool leave few pixels, which is what costs time on the accelerator."""
-    recipe = FrameRecipe(40, 24, "polarity", gain=16, fold=2)
+    recipe = FrameRecipe(40, 24, "polarity", gain=32, fold=2)
     chain = _Chain(recipe)
     chain.add("conv1", "conv", 12, pad=1)
     chain.add("conv2", "conv", 16, pad=1, pool=HALVING_POOL)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from math import ceil, log2
 
 import numpy as np
@@ -52,7 +53,7 @@ def collect_statistics(network: FloatNetwork, batches: Sequence[np.ndarray]) -> 
     traces = [[x * INPUT_SCALE, *network.trace(x)] for x in map(network.prepare, batches)]
     tensors = [torch.cat(parts) for parts in zip(*traces, strict=True)]
     statistics = []
-    for x, y in zip(tensors, tensors[1:], strict=False):
+    for x, y in pairwise(tensors):
         variance, mean = torch.var_mean(x, dim=(0, 2, 3))
         largest = max(y.abs().max().item(), 1e-6)
         counts = torch.histc(y[y != 0].abs().cpu(), BINS, 0, largest)

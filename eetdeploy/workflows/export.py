@@ -46,7 +46,7 @@ class Export:
 
     @property
     def needs(self) -> Footprint | None:
-        return self.network and footprint(self.model, self.network.arena_bytes, self.network.flash_bytes)
+        return footprint(self.model, self.network.arena_bytes, self.network.flash_bytes) if self.network else None
 
     def write(self, folder: Path, overwrite: bool = False) -> None:
         write_project(

@@ -82,7 +82,7 @@ def sweep(folder: Path, request: Request, chosen: Sequence[Variant], float_epoch
             | {"val_px": run.models[bits]["validation"]["mean_px"], "scored_on": "test" if job.test else "val"}
             | {"float_px": parents[run.folder].mean_px}
             | {key: getattr(metrics, key) for key in ("mean_px", "mae_px", "block_px", "coverage")}
-            | _size(model)
+            | size_of(model)
             | {"file": str(run.model_path(bits).relative_to(folder))}
         )
     _write_table(folder, rows)
@@ -99,7 +99,7 @@ def _with_inherited_data(folder: Path, request: Request) -> Request:
     return request
 
 
-def _size(model: Model) -> dict[str, Any]:
+def size_of(model: Model) -> dict[str, Any]:
     size = {"weight_bytes": model.graph.weight_bytes, "macs": model.graph.macs}
     try:
         return size | {"accelerator_cycles": network_cycles(plan_network(model.graph)), "max78000": "fits"}

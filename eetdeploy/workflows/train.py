@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from eetdeploy.errors import InputError
-from eetdeploy.events.windows import WindowRule
+from eetdeploy.events.windows import NO_RULE, WindowRule
 from eetdeploy.graph.model import Model
 from eetdeploy.graph.model_file import load_model, save_model
 from eetdeploy.scoring.metrics import score
@@ -129,10 +129,10 @@ def _quantized_model(
 
 
 def _window_rule(job: Job) -> WindowRule:
-    stated = list(dict.fromkeys(windows.rule for windows in job.training if windows.rule != WindowRule()))
+    stated = list(dict.fromkeys(windows.rule for windows in job.training if windows.rule != NO_RULE))
     if len(stated) > 1:
         log.warning(f"Warning: the training files were cut by different rules; the model keeps the first: {stated[0]}")
-    return stated[0] if stated else WindowRule()
+    return stated[0] if stated else NO_RULE
 
 
 def _provenance(job: Job) -> dict[str, Any]:

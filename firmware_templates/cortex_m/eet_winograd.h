@@ -12,6 +12,7 @@
 #include "eet_layer.h"
 #include "eet_winograd_products.h"
 
+#define EET_SHARED static __attribute__((noinline, noclone, unused))
 /* Marks on a tile's place: the output ends inside this tile. */
 #define EET_LACKS_ROW (1u << 31)
 #define EET_LACKS_COLUMN (1u << 30)
@@ -96,46 +97,54 @@ EET_INLINE void eet_put(uint32_t *target, eet_chunk chunk)
 }
 
 /* One column of the input's transform: from d0 to d3, the rows are d0 - d2, d1 + d2, d2 - d1 and d3 - d1. */
-EET_INLINE eet_chunk eet_mix_rows(const eet_layer *layer, const uint8_t *column, int row)
+EET_INLINE eet_chunk eet_mix_rows(const uint8_t *column, int32_t row_bytes, int row)
 {
     const int other = row < 2 ? 2 : 1;
-    const eet_chunk a = eet_widen(eet_load(column + row * eet_row_bytes(layer)));
-    const eet_chunk b = eet_widen(eet_load(column + other * eet_row_bytes(layer)));
+    const eet_chunk a = eet_widen(eet_load(column + row * row_bytes));
+    const eet_chunk b = eet_widen(eet_load(column + other * row_bytes));
     return row == 1 ? eet_plus(a, b) : eet_minus(a, b);
 }
 
-/* One row of the transform of `count` neighbouring tiles, which share half their columns. */
-EET_INLINE void eet_transform_row(const eet_layer *layer, const uint8_t *pixels, int32_t count, uint32_t *target,
-                                  int32_t step, int row)
+/* One row of the transform of `count` neighbouring tiles, which share half their columns. A place of the batch has
+ * as many words as the input has channels. */
+EET_INLINE void eet_transform_row(const uint8_t *pixels, int32_t channels, int32_t row_bytes, int32_t count,
+                                  uint32_t *target, int32_t step, int row)
 {
-    const int32_t channels = layer->in_channels; /* also the words of one place */
-    eet_chunk d0 = eet_mix_rows(layer, pixels, row), d1 = eet_mix_rows(layer, pixels + channels, row);
+    eet_chunk d0 = eet_mix_rows(pixels, row_bytes, row), d1 = eet_mix_rows(pixels + channels, row_bytes, row);
     target += EET_ROW_PLACE(row) * channels;
-    for (const uint8_t *const end = pixels + count * 2 * channels; pixels != end; pixels += 2 * channels) {
-        const eet_chunk d2 = eet_mix_rows(layer, pixels + 2 * channels, row);
+    do {
+        pixels += 2 * channels;
+        const eet_chunk d2 = eet_mix_rows(pixels, row_bytes, row);
         eet_put(target + EET_COLUMN_PLACE(0) * channels, eet_minus(d0, d2));
         eet_put(target + EET_COLUMN_PLACE(1) * channels, eet_plus(d1, d2));
         eet_put(target + EET_COLUMN_PLACE(2) * channels, eet_minus(d2, d1));
-        const eet_chunk d3 = eet_mix_rows(layer, pixels + 3 * channels, row);
+        const eet_chunk d3 = eet_mix_rows(pixels + channels, row_bytes, row);
         eet_put(target + EET_COLUMN_PLACE(3) * channels, eet_minus(d3, d1));
         d0 = d2;
         d1 = d3;
         /* In turn to the other tile of the pair, and to the next pair. */
         target += step;
         step = 16 * channels - step;
-    }
+    } while (--count);
 }
 
-EET_INLINE void eet_transform_tiles(const eet_layer *layer, const uint8_t *pixels, int32_t count, uint32_t *batch,
-                                    int32_t slot)
+EET_INLINE void eet_transform_tiles(const uint8_t *pixels, int32_t channels, int32_t row_bytes, int32_t count,
+                                    uint32_t *batch, int32_t slot)
 {
-    const int32_t pair_words = 16 * layer->in_channels;
-    uint32_t *const target = batch + (slot >> 1) * pair_words + (slot & 1) * 2;
+    uint32_t *const target = batch + (slot >> 1) * 16 * channels + (slot & 1) * 2;
+    const int32_t step = slot & 1 ? 16 * channels - 2 : 2;
 #pragma GCC unroll 1
-    for (int32_t channel = 0; channel < layer->in_channels; channel += 4)
+    for (int32_t channel = 0; channel < channels; channel += 4)
 #pragma GCC unroll 4
         for (int row = 0; row < 4; row++)
-            eet_transform_row(layer, pixels + channel, count, target + channel, slot & 1 ? pair_words - 2 : 2, row);
+            eet_transform_row(pixels + channel, channels, row_bytes, count, target + channel, step, row);
+}
+
+/* Where flash is short, all layers share one copy. */
+EET_SHARED void eet_transform_any_tiles(const uint8_t *pixels, int32_t channels, int32_t row_bytes, int32_t count,
+                                        uint32_t *batch, int32_t slot)
+{
+    eet_transform_tiles(pixels, channels, row_bytes, count, batch, slot);
 }
 
 /* From g0, g1 and g2: 2 g0, g0 + g1 + g2, g0 - g1 + g2 and 2 g2. */
@@ -149,9 +158,9 @@ EET_INLINE void eet_mix_weights(uint32_t g0, uint32_t g1, uint32_t g2, uint32_t 
 }
 
 /* Unpack and transform the weights of two outputs. In the flash, a unit is one chunk of one output. Nine words, one
- * per tap, hold 8 / bits units. All layers share this function, to keep the code small. */
-__attribute__((noinline, noclone, unused)) static void eet_unpack_weights(const uint32_t *packed, uint32_t first_unit,
-                                                                          int32_t channels, int32_t bits, uint32_t *target)
+ * per tap, hold 8 / bits units. */
+EET_SHARED void eet_unpack_weights(const uint32_t *packed, uint32_t first_unit, int32_t channels, int32_t bits,
+                                   uint32_t *target)
 {
     const uint32_t groups = 8 / (uint32_t)bits;
     for (uint32_t word = 0; word < (uint32_t)channels; word++) {
@@ -268,7 +277,11 @@ EET_INLINE eet_status eet_winograd(const eet_layer *layer, uint8_t *arena, eet_p
             places[count + run] = eet_tile_place(layer, row, column + run);
         }
         if (run || !layer->input_at_rest) {
-            eet_transform_tiles(layer, pixels + column * tile_step, run, batch, count);
+            const uint8_t *first = pixels + column * tile_step;
+            if (layer->bits)
+                eet_transform_any_tiles(first, layer->in_channels, eet_row_bytes(layer), run, batch, count);
+            else
+                eet_transform_tiles(first, layer->in_channels, eet_row_bytes(layer), run, batch, count);
             count += run;
             column += run;
         } else {

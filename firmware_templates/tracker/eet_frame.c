@@ -42,12 +42,24 @@ void eet_add_events(eet_state *state, const eet_event *events, size_t count)
 
 #if EET_FRAME_SIGNED
 
+EET_INLINE uint32_t signed_value(uint32_t counters)
+{
+    return (uint8_t)eet_clamp(((uint8_t)(counters >> 8) - (uint8_t)counters) * EET_FRAME_GAIN, -128, 127);
+}
+
+/* Two cells at a time. Most are empty. */
 void eet_take_frame(eet_state *state, int8_t *frame)
 {
-    const uint8_t *counts = (const uint8_t *)state->counts;
-    for (uint32_t cell = 0; cell < CELLS; cell++)
-        frame[cell] = (int8_t)eet_clamp((counts[2 * cell + 1] - counts[2 * cell]) * EET_FRAME_GAIN, -128, 127);
-    memset(state->counts, 0, sizeof state->counts);
+#pragma GCC unroll 4
+    for (uint32_t index = 0; index < (CELLS + 1) / 2; index++) {
+        const uint32_t four = state->counts[index];
+        uint16_t values = 0;
+        if (four) {
+            values = (uint16_t)(signed_value(four) | signed_value(four >> 16) << 8);
+            state->counts[index] = 0;
+        }
+        memcpy(frame + 2 * index, &values, sizeof values);
+    }
 }
 
 #else

@@ -29,8 +29,8 @@ def _compare(found: LoadedLayer, layer: Layer, channels: int) -> str | None:
     if program.is_pass or program.outputs < outputs or program.passes % pixels or program.kernel != layer.kernel:
         return "its kernels have another shape than the model's (registers EN, MCNT, LCTRL1 and ONED)"
     # A linear layer reads each pixel as further passes.
-    held = found.kernels.reshape(program.outputs, pixels, -1, program.kernel**2).transpose(0, 2, 1, 3)
-    held = held.reshape(program.outputs, -1, wanted.shape[2])
+    by_pixel = found.kernels.reshape(program.outputs, pixels, -1, program.kernel**2).transpose(0, 2, 1, 3)
+    held = by_pixel.reshape(program.outputs, -1, wanted.shape[2])
     if held.shape[1] < channels:
         return f"it reads {held.shape[1]} channels instead of {channels} (register EN)"
     wanted = np.pad(wanted, ((0, len(held) - outputs), (0, held.shape[1] - channels), (0, 0)))

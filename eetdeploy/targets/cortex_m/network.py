@@ -18,6 +18,8 @@ from eetdeploy.targets.templates import render, source
 
 KERNEL_SETS = ("cmsis-nn", "fast", "small")
 RESTING_DEPTH = 3
+# Scheduling before register allocation makes GCC spill in the transforms.
+OWN_OPTIMISATION = "-O3 -fno-schedule-insns"
 HEADER_NEEDS = {"eet_winograd.h": ["eet_winograd_products.h"]}
 
 
@@ -110,7 +112,7 @@ def cortex_m_network(plan: Schedule) -> Network:
         [entry.probe for entry in entries],
         plan.arena_bytes,
         plan.flash_bytes,
-        optimisation="-O3" if uses_cmsis else "-O2",
+        optimisation="-O3" if uses_cmsis else OWN_OPTIMISATION,
         described={"cmsis-nn/": "Arm's CMSIS-NN, under its own licence"} if uses_cmsis else {},
     )
 

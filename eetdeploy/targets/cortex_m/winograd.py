@@ -20,7 +20,7 @@ ROW_ORDER, COLUMN_ORDER = [0, 3, 1, 2], [1, 2, 0, 3]
 # The inner loop is unrolled over the channels, and beyond this it would not stay in a cache.
 MAX_CHANNELS = 128
 MIN_BATCH = 8
-CODE_BYTES, UNPACKING_BYTES = 1700, 600
+CODE_BYTES, TRANSFORM_BYTES, UNPACKING_BYTES = 900, 1200, 800
 
 
 def suits_winograd(step: Step, packed: bool) -> bool:
@@ -49,13 +49,16 @@ def winograd(step: Step, packed: bool, batch_bytes: int) -> Call:
         "winograd" + " and pool" * step.pooled,
         "eet_winograd",
         "eet_winograd.h",
-        CODE_BYTES,
+        CODE_BYTES + TRANSFORM_BYTES * (not packed),
         instructions,
         weighted_fields(step) | fields | {"pooled": int(step.pooled)},
         arrays,
         scratch_bytes=batch * (32 * channels + 4) + band_bytes + 64 * channels * packed,
         extra_argument=f", eet_products_{channels // 4}",
-        shared={f"EET_DEFINE_PRODUCTS({channels // 4})": 40 * channels + 250, "": UNPACKING_BYTES * packed},
+        shared={
+            f"EET_DEFINE_PRODUCTS({channels // 4})": 40 * channels + 250,
+            "": (TRANSFORM_BYTES + UNPACKING_BYTES) * packed,
+        },
     )
 
 

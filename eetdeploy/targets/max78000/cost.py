@@ -1,4 +1,4 @@
-"""What a layout costs: cycles by the vendor's formula, and time and energy fitted to the EETnet paper's measurements."""
+"""What a layout costs: cycles by the vendor's formula, and time and energy fitted to the EETnet paper's tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ def network_cycles(plan: Plan) -> int:
 
 
 def estimates(plan: Plan) -> dict[str, Estimate]:
-    """Loading grows with the weight bytes. An inference grows with its cycles, and with each doubling of their width."""
+    """Loading grows with the weight bytes. An inference grows with its cycles, and with their weights' width."""
     layers = [placed for placed in plan.layers if not placed.geometry.is_pass]
     size = [float(sum(placed.geometry.layer.weight_bytes for placed in layers))]
     work = _work([layer_cycles(placed) for placed in layers], [placed.geometry.layer.bits for placed in layers])

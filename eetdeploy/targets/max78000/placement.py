@@ -110,12 +110,12 @@ def _assign_offsets(layers: Sequence[Geometry], runs: dict[str, range]) -> dict[
 
 
 def _assign_columns(layers: Sequence[Geometry], runs: dict[str, range]) -> dict[str, int]:
-    """In the order and at the places that the vendor's tool chooses, since its description cannot state them."""
+    """First fit, widest layers first, as the vendor's tool does: our description cannot tell it the columns."""
     taken = np.zeros((PROCESSORS, WEIGHT_COLUMNS), bool)
     columns = {}
     for g in sorted((g for g in layers if g.columns), key=lambda g: len(runs[g.layer.inputs[0]]) < PROCESSORS):
         run = runs[g.layer.inputs[0]]
-        busy = taken[run].any(axis=0)
+        busy = taken[run].sum(axis=0) > 0
         starts = range(0, WEIGHT_COLUMNS - g.columns + 1, 4)
         start = next((column for column in starts if not busy[column : column + g.columns].any()), None)
         if start is None:

@@ -32,6 +32,19 @@ class Placed:
         return self.geometry.layer.name
 
     @property
+    def columns(self) -> range:
+        return range(self.column, self.column + self.geometry.columns)
+
+    @property
+    def reads(self) -> range:
+        """Bytes of each data memory."""
+        return range(self.in_offset, self.in_offset + self.geometry.in_bytes)
+
+    @property
+    def writes(self) -> range:
+        return range(self.out_offset, self.out_offset + self.geometry.out_bytes - 4 * self.geometry.gap)
+
+    @property
     def time_slots(self) -> int:
         """A pass layer moves one data memory of each quadrant at a time."""
         return ceil_div(max(len(share_of(quadrant, self.processors)) for quadrant in range(4)), LANES)

@@ -27,7 +27,7 @@ def weight_runs(plan: Plan) -> list[Run]:
     used = np.zeros((PROCESSORS, WEIGHT_COLUMNS + 1), np.int8)
     for placed in plan.layers:
         if placed.geometry.columns:
-            place = placed.processors, slice(placed.column, placed.column + placed.geometry.columns)
+            place = placed.processors, slice(placed.columns.start, placed.columns.stop)
             memory[place], used[place] = pack_columns(placed.geometry, len(placed.processors)), 1
     runs = []
     for processor in range(PROCESSORS):

@@ -1,0 +1,40 @@
+# `make demo` and `make test` install what they need first.
+
+PYTHON ?= python3
+VENV = .venv
+BIN = $(VENV)/bin
+PACKAGES = gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm gcc libc6-dev python3-venv
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
+HAVE_TOOLS = command -v cc && command -v qemu-system-arm && $(PYTHON) -c 'import ensurepip' \
+    && test -f "$$(arm-none-eabi-gcc -print-file-name=libc.a)"
+
+.PHONY: demo test lint setup tools
+
+demo: setup
+	$(BIN)/eetdeploy demo
+
+test: setup
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints-dev.txt | tools
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints-dev.txt --editable '.[dev]'
+	touch $@
+
+tools:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	@if ($(HAVE_TOOLS)) >/dev/null 2>&1; then :; \
+	elif command -v apt-get >/dev/null; then \
+	    $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $(PACKAGES); \
+	else \
+	    echo "Install a C compiler, arm-none-eabi-gcc with newlib, and qemu-system-arm, and run make again." >&2; \
+	    exit 2; \
+	fi

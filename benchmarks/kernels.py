@@ -1,0 +1,111 @@
+"""Runs every shipped model with every kernel set on both STM32 cores and on the MAX78000, side by side.
+
+python benchmarks/kernels.py --data eye_windows/user05.h5 --data eye_windows/user15.h5
+python benchmarks/kernels.py --record    # renew the counts that the tests hold the kernels to
+"""
+
+import json
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+import numpy as np
+from tabulate import tabulate
+from tqdm import tqdm
+
+from eetdeploy.devices.comparison import window_cases
+from eetdeploy.devices.verdict import Verdict
+from eetdeploy.devices.verify import verify_firmware
+from eetdeploy.events.windows import Windows, spread_sample
+from eetdeploy.graph.model_file import load_model, shipped_models
+from eetdeploy.hardware.project import Project
+from eetdeploy.targets.cortex_m.network import KERNEL_SETS
+from eetdeploy.targets.known_answer import ROI, known_answer
+from eetdeploy.workflows.data import load_recordings
+from eetdeploy.workflows.export import Choices, prepare_export
+
+RECORD = Path(__file__).with_name("instruction_counts.json")
+BUILDS = {
+    f"{target} {kernels}": Choices(target, kernels=kernels)
+    for target in ("stm32u5", "stm32h7")
+    for kernels in KERNEL_SETS
+}
+BUILDS["max78000"] = Choices("max78000")
+# About the most that 10 ms of a real eye hold.
+DENSE_EVENTS = 8500
+
+
+def compiler_version() -> str:
+    return subprocess.check_output(["arm-none-eabi-gcc", "-dumpversion"], text=True).strip()
+
+
+def dense_window() -> Windows:
+    """The worst case: events all over the ROI, so that nothing can be skipped."""
+    rng = np.random.default_rng(0)
+    x, y, p = rng.integers((ROI.x, ROI.y, 0), (ROI.x + ROI.width, ROI.y + ROI.height, 2), (DENSE_EVENTS, 3)).T
+    return Windows("dense", (346, 260), ROI, x, y, p, np.array([0, DENSE_EVENTS]))
+
+
+def ring_window() -> Windows:
+    """The self test's few events, on which most tiles can be skipped."""
+    events = known_answer(load_model("eetnet-nano")).events
+    assert events is not None
+    return replace(
+        dense_window(), user="ring", x=events[:, 0], y=events[:, 1], p=events[:, 2], offsets=np.array([0, len(events)])
+    )
+
+
+def measure(name: str, build: str, recordings: list[Windows], scratch: Path) -> Verdict:
+    model, folder = load_model(name), scratch / build.replace(" ", "-")
+    prepare_export(model, BUILDS[build]).write(folder)
+    verdict = verify_firmware(Project.open(folder), window_cases(model, recordings))
+    if verdict.problems:
+        raise click.ClickException(f"{name} on {build}: {verdict.problems[0]}")
+    return verdict
+
+
+def fixed_counts(name: str, build: str, scratch: Path) -> dict[str, int]:
+    """Instructions on two inputs that need no data."""
+    verdict = measure(name, build, [ring_window(), dense_window()], scratch)
+    assert verdict.instructions_max and verdict.instructions_mean
+    return {"ring": round(2 * verdict.instructions_mean) - verdict.instructions_max, "dense": verdict.instructions_max}
+
+
+def compare(names: list[str], recordings: list[Windows], scratch: Path) -> str:
+    rows = []
+    for name, build in tqdm([(name, build) for name in names for build in BUILDS], disable=None):
+        real, dense = (measure(name, build, each, scratch) for each in (recordings, [dense_window()]))
+        counts = np.array([real.instructions_max, real.cycles_max])
+        if build.endswith("cmsis-nn"):
+            baseline = counts
+        gains = [None, None] if build == "max78000" else baseline / counts
+        sizes = [(size or 0) / 1024 for size in (real.flash_bytes, real.ram_bytes)]
+        row = [real.instructions_max, gains[0], real.cycles_max, gains[1], real.time_ms_max, dense.instructions_max]
+        rows.append([name, build, *row, *sizes])
+    headers = ["Model", "Build", "Instructions", "Gain", "Cycles", "Gain", "ms", "Dense", "Flash, KiB", "RAM, KiB"]
+    return tabulate(rows, headers, "github", floatfmt=".1f", intfmt=",")
+
+
+@click.command()
+@click.option("--data", multiple=True, help="Window files or folders.  [default: the simulated eye]")
+@click.option("--limit", default=200, show_default=True, help="Windows, of which the worst counts.")
+@click.option("--model", "names", multiple=True, help="[default: all shipped models]")
+@click.option("--record", is_flag=True, help=f"Only rewrite {RECORD.name}.")
+def main(data: tuple[str, ...], limit: int, names: tuple[str, ...], record: bool) -> None:
+    """Counts are the emulator's, from events to position. Cycles and milliseconds are estimates."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if record:
+            counts = {
+                name: {build: fixed_counts(name, build, Path(scratch)) for build in BUILDS} for name in shipped_models()
+            }
+            RECORD.write_text(json.dumps({"compiler": compiler_version(), "counts": counts}, indent=1) + "\n")
+        else:
+            click.echo(
+                compare(list(names) or shipped_models(), spread_sample(load_recordings(data), limit), Path(scratch))
+            )
+
+
+if __name__ == "__main__":
+    main()
