@@ -110,8 +110,8 @@ def firmware(cli, folders):
     [
         (
             "tracker/eet_network.c",
-            "step2_bias[] = {\n    ",
-            "step2_bias[] = {\n    99999 + ",
+            "step3_bias[] = {\n    ",
+            "step3_bias[] = {\n    99999 + ",
             "layer conv3 differs at channel 0",
         ),
         ("tracker/eet_frame.c", "polarity != 0", "polarity == 0", "the input frame differs"),
@@ -140,6 +140,15 @@ def test_qemu_catches_an_unaligned_access_that_unicorn_lets_pass(cli, firmware, 
     assert "faulted" in cli("verify", firmware, "--data", data, "--limit", 1, "--emulator", "qemu", status=1).err
 
 
+def test_a_conditional_load_of_a_constant_does_not_upset_the_emulator(cli, firmware, data):
+    code = """const int *volatile far = (const int *)0x08008000; int value = 0;
+        __asm__ volatile("cmp %0, #0\\n ite eq\\n ldreq r3, [%1]\\n movne %0, #9\\n b 1f\\n 1: adds %0, #1"
+                         : "+l"(value) : "l"(far) : "r3", "cc");
+        if (value != 1) status = EET_FAILED;"""
+    edit(firmware / "tracker/eet_network.c", "status = EET_OK;", f"status = EET_OK; {code}")
+    cli("verify", firmware, "--data", data, "--limit", 1)
+
+
 def test_verify_has_gates_and_a_profile(cli, firmware):
     first = cli("verify", firmware, "--limit", 2, "--json")
     result = first.json
@@ -147,6 +156,7 @@ def test_verify_has_gates_and_a_profile(cli, firmware):
     assert [stage["name"] for stage in result["profile"]] == [
         "events",
         "frame",
+        "squeeze",
         "conv1",
         "conv2",
         "conv3",

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from eetdeploy.errors import InputError
 from eetdeploy.events.frames import FrameRecipe
 from eetdeploy.events.roi import Roi
+from eetdeploy.events.windows import Windows
 
 
 def frame_of(recipe, roi, *events):
@@ -53,3 +54,19 @@ def test_the_firmwares_fixed_point_scale_is_an_exact_division(roi_side, frame_si
 def test_a_wrong_recipe_is_refused(fields):
     with pytest.raises(InputError, match="frame"):
         FrameRecipe(**{"width": 78, "height": 45} | fields)
+
+
+@given(
+    st.integers(0, 10_000),
+    st.sampled_from(["signed", "polarity"]),
+    st.integers(1, 127),
+    st.integers(1, 3),
+    st.booleans(),
+)
+def test_batches_equal_single_frames(seed, planes, gain, fold, binary):
+    rng, recipe = np.random.default_rng(seed), FrameRecipe(6 * fold, 4 * fold, planes, gain, fold, binary)
+    roi = Roi(*rng.integers(0, 9, 2).tolist(), *rng.integers(1, 40, 2).tolist())
+    x, y = rng.integers(0, (40, 30), (3000, 2)).T // rng.choice([1, 12])
+    windows = Windows("a", (40, 30), roi, x, y, rng.integers(2, size=3000), np.array([0, 0, 5, 300, 3000]))
+    expected = [recipe.frame(*windows.events(index), roi) for index in range(4)]
+    assert np.array_equal(np.concatenate(list(recipe.batches(windows, 3))), expected)

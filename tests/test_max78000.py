@@ -148,8 +148,11 @@ def test_the_plan_checker_finds_a_wrong_place(layer, change, cause):
 
 def test_the_plan_checker_finds_an_overwritten_skip_tensor():
     placed = {each.name: each for each in plan_network(with_skip().graph).layers}
-    skip = placed["c0"].out_offset
-    placed["c2"] = replace(placed["c2"], out_offset=skip - 4 * 63 * 2 + 8 if skip > 600 else skip)
+    # Moving c1 out of the way is harmless, and lets c2 land on c0 without touching its own input.
+    placed["c1"] = replace(placed["c1"], out_offset=placed["c0"].out_offset + 16_000)
+    placed["c2"] = replace(placed["c2"], in_offset=placed["c1"].out_offset)
+    check_plan(Plan(tuple(placed.values())))
+    placed["c2"] = replace(placed["c2"], out_offset=placed["c0"].out_offset)
     with pytest.raises(CheckFailed, match="reads c0 where it was overwritten"):
         check_plan(Plan(tuple(placed.values())))
 
@@ -193,7 +196,7 @@ def driver(old, new=""):
 @pytest.mark.parametrize(
     ("sabotage", "named"),
     [
-        (register("conv2", "WPTR_BASE", 1 << 12), "conv"),
+        (register("conv1", "WPTR_BASE", 1 << 12), "conv"),
         (register("conv3", "EN", 0x4_0004), "conv3"),
         (register("conv3", "EN", 1), "register EN"),
         (register("conv4", "POST", 1 << 13), "conv4): its shift"),
@@ -214,6 +217,16 @@ def test_verify_catches_sabotage(cli, data, tmp_path_factory, sabotage, named):
     cli("export", "--model", "eetnet-nano", "--target", "max78000", "--out", folder, "--overwrite")
     sabotage(folder)
     assert named in cli("verify", folder, "--data", data, "--limit", 1, status=1).err
+
+
+def test_the_accelerator_can_be_powered_down_and_set_up_again(tmp_path):
+    project = export(with_skip(), tmp_path, "max78000")
+    once = "cnn_load_bias() && cnn_configure()"
+    again = " && cnn_disable() && cnn_enable(CNN_CLOCK_PERIPHERAL, CNN_CLOCK_UNDIVIDED) && cnn_init() && "
+    edit(tmp_path / "tracker/eet_network.c", once, once + again + "cnn_load_weights() && " + once)
+    assert_exact(project)
+    edit(tmp_path / "tracker/eet_network.c", again + "cnn_load_weights() && ", again)
+    assert "never loaded" in run_firmware(project).problems[0]
 
 
 def test_a_wrong_weight_is_found_even_in_a_silent_channel(tmp_path):

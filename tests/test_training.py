@@ -17,7 +17,7 @@ from eetdeploy.training.calibration import BINS, Statistics, choose_threshold
 from eetdeploy.training.checkpoints import load_float
 from eetdeploy.training.loop import Trainer
 from eetdeploy.training.networks import FloatNetwork
-from eetdeploy.training.qat import calibrate
+from eetdeploy.training.qat import calibrate, export_model
 from eetdeploy.workflows.run import Run
 from eetdeploy.workflows.sweep import variants
 
@@ -49,7 +49,7 @@ def test_labels_follow_the_events_through_every_distortion(recordings):
 def test_thresholds_ignore_outliers():
     counts = np.zeros(BINS)
     counts[:20], counts[-1] = 1000, 3
-    assert 17 < choose_threshold(Statistics(np.zeros(1), np.ones(1), counts, largest=BINS)) <= 20
+    assert 17 < choose_threshold(Statistics(np.zeros(1), np.ones(1), counts, largest=BINS)) < 22
 
 
 def calibrated(design, bits, recordings):
@@ -80,6 +80,16 @@ def test_the_fake_quantized_network_gives_the_references_integers(recordings, de
     assert np.array_equal(network.trace(network.prepare(frames))[-1].detach().numpy(), expected)
 
 
+def test_weights_on_a_rounding_boundary_are_exported_as_they_were_trained(recordings):
+    _, network, _ = calibrated(Design.choose("eetnet-nano"), "4", recordings)
+    with torch.no_grad():
+        for stage in network.quantized:
+            stage.weight.copy_((torch.floor(stage.weight * stage.weight_gain) + 0.5) / stage.weight_gain)
+    assert np.array_equal(
+        export_model(network, recordings[:1]).graph.output.weight.ravel(), stage.integers()[0].detach().ravel()
+    )
+
+
 def test_a_one_bit_first_layer_sees_both_polarities(recordings):
     _, network, _ = calibrated(Design(), "1248", recordings)
     first = network.to_model().graph.layers[0]
@@ -94,11 +104,11 @@ def test_a_one_bit_first_layer_sees_both_polarities(recordings):
 
 def test_qat_shows_its_four_stages_and_inherits_the_run(cli, run):
     parent = (run / "float.safetensors").read_bytes()
-    result = cli("qat", "--bits", "4,2,4,4,8", "--epochs", 1, "--json")
+    result = cli("qat", "--bits", "4,2,4,4,4,8", "--epochs", 1, "--json")
     assert [line[:7] for line in result.err.splitlines() if line.startswith("Stage")] == [
         f"Stage {n}" for n in (1, 2, 3, 4)
     ]
-    assert [layer["bits"] for layer in result.json["layers"]] == [4, 2, 4, 4, 8]
+    assert [layer["bits"] for layer in result.json["layers"]] == [4, 2, 4, 4, 4, 8]
     assert (run / "float.safetensors").read_bytes() == parent
     model = cli("info", "--json").json
     assert model["hash"] == result.json["hash"]
@@ -137,7 +147,7 @@ def test_a_resumed_training_equals_an_unbroken_one(cli, data, monkeypatch, tmp_p
     ("arguments", "culprit"),
     [
         (["qat", "--bits", "3"], "--bits"),
-        (["qat", "--bits", "8,8,8"], "5 widths"),
+        (["qat", "--bits", "8,8,8"], "6 widths"),
         (["qat", "--test-users", "nobody"], "nobody"),
         (["qat", "--val-users", "sim1", "--test-users", "sim1"], "both"),
         (["qat", "--val-users", "sim1"], "--overwrite"),

@@ -1,6 +1,7 @@
 """The command line: one thin module per command, imported only when it runs."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -13,12 +14,13 @@ from eetdeploy.errors import CheckFailed, InputError
 COMMANDS = {
     "demo": "Go from a simulated eye to verified firmware.",
     "simulate": "Write labelled windows of a simulated eye.",
+    "prepare": "Cut recordings into window files.",
     "train": "Train a float network.",
     "qat": "Quantize the run's network to an integer model.",
     "sweep": "Train and score a grid of variants.",
     "eval": "Score a model, and gate on the result.",
     "track": "Write the pupil's position in each window.",
-    "info": "Describe a model or a window file.",
+    "info": "Describe a recording, a window file or a model.",
     "export": "Write firmware or an ONNX file.",
     "verify": "Prove that an export computes what was scored.",
     "flash": "Build a project and program the board.",
@@ -59,6 +61,8 @@ class _Messages(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 1 when a check failed, and 2 for bad input or a missing program."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("eetdeploy")
     log.handlers, log.level = [_Messages()], logging.INFO
     try:

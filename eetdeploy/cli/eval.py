@@ -1,22 +1,20 @@
-import logging
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from eetdeploy.cli import options
+from eetdeploy.cli import options, stream_options
 from eetdeploy.cli.options import Number
 from eetdeploy.cli.output import show, table
 from eetdeploy.errors import CheckFailed, InputError
-from eetdeploy.events.windows import Windows
 from eetdeploy.graph.model import Model
 from eetdeploy.scoring.gates import failed_gates
-from eetdeploy.scoring.metrics import Estimator, Metrics, score
-from eetdeploy.workflows.data import fingerprint, held_out
+from eetdeploy.scoring.metrics import Estimator, Metrics
+from eetdeploy.workflows.evaluate import evaluate
 from eetdeploy.workflows.models import estimator
 from eetdeploy.workflows.run import Run
-
-log = logging.getLogger(__name__)
+from eetdeploy.workflows.streams import Labelling, StreamOptions
 
 ROWS = {
     "windows": ("Labelled windows", ","),
@@ -36,7 +34,7 @@ ROWS = {
 
 @click.command("eval")
 @options.model
-@options.data
+@click.option("--data", type=options.PATH, multiple=True, help="Window files, or labelled recordings. May be repeated.")
 @click.option("--users", type=options.CommaList(), help="[default: the run's test users, or all in --data]")
 @click.option("--against", metavar="MODEL", help="A second model to score, or float.")
 @click.option("--max-loss-px", type=Number(), help="Exit 1 if the mean distance exceeds that of --against by more.")
@@ -44,44 +42,30 @@ ROWS = {
 @click.option("--min-coverage", type=Number(0, 1), help="Exit 1 if a smaller share of windows gets an estimate.")
 @click.option("--deg-per-px", type=Number(0, min_open=True), help="Your rig's scale, for the error in degrees.")
 @click.option("--keep-events", type=Number(0, 1), help="Keep only this share of the events, chosen at random.")
+@stream_options.labels
+@stream_options.stream
 @options.run
 @options.as_json
 def command(
-    model: str | None,
-    data: tuple[Path, ...],
-    users: list[str] | None,
-    against: str | None,
-    deg_per_px: float | None,
-    keep_events: float | None,
-    folder: Path,
-    as_json: bool,
-    **gates: float | None,
+    model: str | None, data: tuple[Path, ...], users: list[str] | None, against: str | None, as_json: bool, **rest: Any
 ) -> None:
-    """Score a model on labelled windows, in sensor pixels. With a limit, it is a gate for CI.
+    """Score a model on labelled windows or recordings, in sensor pixels. With a limit, it is a gate for CI.
 
     \b
     Example: eetdeploy eval --against float --max-loss-px 0.5
     """
+    gates = {name: rest.pop(name) for name in ("max_loss_px", "max_px", "min_coverage")}
     if gates["max_loss_px"] is not None and against is None:
         raise InputError("--max-loss-px needs something to compare with; add --against float, or --against MODEL")
-    run = Run.open(folder)
+    run = Run.open(rest.pop("folder"))
     estimators = [estimator(run, model), *([estimator(run, against)] if against else [])]
-    recordings = held_out(run, data, users)
-    _warn_of_training_data(estimators[0], recordings)
-    if keep_events is not None:
-        recordings = [windows.thinned(keep_events) for windows in recordings]
-    scores = [score(each, recordings, deg_per_px) for each in estimators]
+    stream, labelling = stream_options.take(StreamOptions, rest), stream_options.take(Labelling, rest)
+    scores = evaluate(estimators, run, data, users, stream, labelling, **rest)
     failures = failed_gates(scores[0], scores[1] if against else None, **gates)
     result = asdict(scores[0]) | ({"against": asdict(scores[1])} if against else {}) | {"passed": not failures}
     show(result, as_json, _table(estimators, scores))
     if failures:
         raise CheckFailed("; ".join(failures))
-
-
-def _warn_of_training_data(scored: Estimator, recordings: list[Windows]) -> None:
-    seen = scored.provenance.get("training_fingerprints", []) if isinstance(scored, Model) else []
-    if users := [windows.user for windows in recordings if fingerprint(windows) in seen]:
-        log.warning(f"Warning: the model was trained on users {', '.join(users)}; choose others with --users")
 
 
 def _table(estimators: list[Estimator], scores: list[Metrics]) -> str:

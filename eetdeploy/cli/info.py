@@ -1,12 +1,14 @@
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from eetdeploy.cli import options
+from eetdeploy.cli import options, stream_options
 from eetdeploy.cli.output import facts, shape, show, table
 from eetdeploy.graph.model import Model
 from eetdeploy.graph.model_file import model_hash
+from eetdeploy.graph.tensor_file import SUFFIX
 from eetdeploy.targets.max78000.placement import broken_rule
 from eetdeploy.workflows.models import integer_model
 from eetdeploy.workflows.run import Run
@@ -15,25 +17,31 @@ from eetdeploy.workflows.run import Run
 @click.command("info")
 @click.argument("subject", metavar="[FILE|MODEL]", required=False)
 @click.option("--model", metavar="MODEL", help="The same as the argument.")
+@stream_options.stream
 @options.run
 @options.as_json
-def command(subject: str | None, model: str | None, folder: Path, as_json: bool) -> None:
-    """Describe a window file, or a model layer by layer. Without an argument, the run's newest model.
+def command(subject: str | None, model: str | None, folder: Path, as_json: bool, **rest: Any) -> None:
+    """Describe a recording, a window file, or a model layer by layer. Without an argument, the run's newest model.
 
     \b
+    Example: eetdeploy info eye.aedat4
     Example: eetdeploy info eetnet-r1248
     """
-    if subject and _is_window_file(Path(subject)):
-        _show_windows(Path(subject), as_json)
+    if subject and _holds_events(Path(subject)):
+        from eetdeploy.cli.info_events import StreamOptions, describe_events
+
+        result, summary = describe_events(Path(subject), stream_options.take(StreamOptions, rest))
+        show(result, as_json, facts(summary))
     else:
         _show_model(integer_model(Run.open(folder), subject or model), as_json)
 
 
-def _is_window_file(path: Path) -> bool:
-    if path.suffix.lower() in (".h5", ".hdf5") or not path.is_file():
-        return path.suffix.lower() in (".h5", ".hdf5")
+def _holds_events(path: Path) -> bool:
+    """A model file has another suffix at times, but its JSON header always starts at byte 8."""
+    if not path.is_file():
+        return path.is_dir() or path.suffix not in ("", SUFFIX)
     with path.open("rb") as file:
-        return file.read(4) == b"\x89HDF"
+        return path.suffix != SUFFIX and file.read(10)[8:] != b'{"'
 
 
 def _show_model(model: Model, as_json: bool) -> None:
@@ -66,25 +74,3 @@ def _show_model(model: Model, as_json: bool) -> None:
     rows.append(["total", "", "", None, None, graph.weight_bytes, graph.macs])
     headers = ["layer", "operation", "output", "bits", "shift", "weight bytes", "multiply-adds"]
     show(result | {"provenance": model.provenance, "layers": layers}, as_json, facts(summary), table(headers, rows))
-
-
-def _show_windows(path: Path, as_json: bool) -> None:
-    from eetdeploy.events.window_file import read_windows
-
-    windows = read_windows(path)
-    first, last = (
-        (int(windows.t.min()), int(windows.t.max())) if windows.t is not None and len(windows.t) else (None, None)
-    )
-    counts = {"events": len(windows.x), "on": int(windows.p.sum()), "labelled": int(windows.labelled.sum())}
-    place = {"width": windows.sensor[0], "height": windows.sensor[1], "roi": astuple(windows.roi)}
-    summary = {
-        "User": windows.user,
-        "Windows": f"{len(windows):,}: {counts['labelled']:,} labelled, {windows.hidden.sum():,} with a hidden pupil",
-        "Window rule": windows.rule,
-        "Events": f"{counts['events']:,}, of which {counts['on']:,} ON",
-        "Time": "none stored" if first is None else f"{first} to {last} us",
-        "Sensor": shape(windows.sensor),
-        "ROI": ",".join(map(str, astuple(windows.roi))),
-    }
-    result = counts | place | {"t_first": first, "t_last": last, "windows": len(windows), "user": windows.user}
-    show(result, as_json, facts(summary))

@@ -59,6 +59,13 @@ model = click.option(
 )
 float_epochs = click.option("--float-epochs", type=EPOCHS, help="For the float network.  [default: --epochs]")
 
+window_rule = together(
+    click.option("--window-ms", type=Number(0.01, 60_000), help="The length of a window."),
+    click.option("--min-events", type=click.IntRange(0, 10**6), help="With fewer in the ROI, a window is not used."),
+    click.option(
+        "--window-events", type=click.IntRange(1, 10**6), help="Instead: a window per so many events in the ROI."
+    ),
+)
 training = together(
     run,
     data,

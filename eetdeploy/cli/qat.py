@@ -5,6 +5,8 @@ import click
 
 from eetdeploy.cli import options
 from eetdeploy.cli.output import facts, show, table
+from eetdeploy.cli.stream_options import take
+from eetdeploy.events.windows import PAPER_RULE, RuleChoice
 from eetdeploy.graph.model_file import model_hash
 from eetdeploy.training.bits import normal_form
 from eetdeploy.workflows.run import Run
@@ -25,10 +27,12 @@ COLUMNS = {
 @options.training
 @options.float_epochs
 @options.design
+@options.window_rule
 def command(folder: Path, bits: str, float_epochs: int | None, as_json: bool, **request: Any) -> None:
     """Make an integer model by quantization-aware training, with the run's data and split.
 
-    If the run has no float network, it is trained first.
+    If the run has no float network, it is trained first. The model cuts streams as its window files were cut,
+    unless you give it a window rule here.
 
     \b
     Example: eetdeploy qat --bits 1248 --data windows --val-users 19 --test-users 5,15
@@ -36,7 +40,9 @@ def command(folder: Path, bits: str, float_epochs: int | None, as_json: bool, **
     from eetdeploy.workflows.train import quantize
 
     run, bits = Run.open(folder), normal_form(bits)
-    model = quantize(run, Request(**request), bits, float_epochs)
+    choice = take(RuleChoice, request)
+    rule = choice.applied_to(PAPER_RULE) if choice != RuleChoice() else None
+    model = quantize(run, Request(**request), bits, float_epochs, rule)
     record = run.models[bits]
     layers = [{key: layer[key] for key in COLUMNS} for layer in record["layers"]]
     errors = {"val_px": record["validation"]["mean_px"], "float_val_px": record["float_validation"]["mean_px"]}

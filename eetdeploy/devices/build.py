@@ -58,6 +58,7 @@ class Image:
 
     segments: dict[int, bytes]
     static_ram_bytes: int
+    code_end: int
 
     @staticmethod
     def read(path: Path) -> "Image":
@@ -65,7 +66,9 @@ class Image:
             elf = ELFFile(file)
             segments = {s["p_paddr"]: s.data() for s in elf.iter_segments("PT_LOAD") if s["p_filesz"]}
             writable = [s for s in elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_WRITE and s.name != ".stack"]
-            return Image(segments, sum(section["sh_size"] for section in writable))
+            code = [s for s in elf.iter_sections() if s["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+            code_end = max(section["sh_addr"] + section["sh_size"] for section in code)
+            return Image(segments, sum(section["sh_size"] for section in writable), code_end)
 
     @property
     def flash_bytes(self) -> int:

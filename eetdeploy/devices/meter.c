@@ -1,6 +1,7 @@
 /* Unicorn hooks that count instructions and estimate cycles. In Python they would take ten times as long as the
  * emulation itself. `meter.py` compiles this file and mirrors `struct meter`. */
 #include <stdint.h>
+#include <string.h>
 
 #define MAX_WAYS 8
 
@@ -13,7 +14,8 @@ struct meter {
     uint64_t limit; /* stop the emulator at this many instructions */
     uint32_t flash_origin, flash_bytes;
     uint32_t sets, ways, line_bytes, miss_cycles, separate_data_cache, branch_cycles;
-    uint32_t next_address;
+    uint32_t next_address, constants_origin;
+    const char *constants;
     struct block *blocks; /* by halfword of the flash */
     uint32_t *lines;      /* two caches: per set, the lines held, the most recent first */
     void (*describe)(uint32_t address, uint32_t bytes, struct block *block);
@@ -52,8 +54,13 @@ void on_block(void *engine, uint64_t address, uint32_t bytes, struct meter *mete
     touch(meter, 0, (uint32_t)address, bytes);
 }
 
-void on_flash_read(void *engine, int type, uint64_t address, int bytes, int64_t value, struct meter *meter)
+/* Constants are served as a device. A hook on memory reads would be simpler, but in Unicorn it corrupts the state of an
+ * IT block that holds the load, and correct firmware then computes wrong values. */
+uint64_t read_constant(void *engine, uint64_t offset, unsigned bytes, struct meter *meter)
 {
-    (void)engine, (void)type, (void)value;
-    touch(meter, meter->separate_data_cache, (uint32_t)address, (uint32_t)bytes);
+    uint64_t value = 0;
+    (void)engine;
+    memcpy(&value, meter->constants + offset, bytes);
+    touch(meter, meter->separate_data_cache, meter->constants_origin + (uint32_t)offset, bytes);
+    return value;
 }

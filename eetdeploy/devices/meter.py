@@ -25,7 +25,10 @@ class _Block(ctypes.Structure):
 
 
 _Describe = ctypes.CFUNCTYPE(None, c_uint32, c_uint32, POINTER(_Block))
-_WORDS = "flash_origin flash_bytes sets ways line_bytes miss_cycles separate_data_cache branch_cycles next_address"
+_WORDS = (
+    "flash_origin flash_bytes sets ways line_bytes miss_cycles separate_data_cache branch_cycles "
+    "next_address constants_origin"
+)
 
 
 class Meter(ctypes.Structure):
@@ -34,6 +37,7 @@ class Meter(ctypes.Structure):
     _fields_ = [
         *((name, c_uint64) for name in ("instructions", "cycles", "limit")),
         *((name, c_uint32) for name in _WORDS.split()),
+        ("constants", ctypes.c_char_p),
         ("blocks", POINTER(_Block)),
         ("lines", POINTER(c_uint32)),
         ("describe", _Describe),
@@ -41,8 +45,10 @@ class Meter(ctypes.Structure):
     ]
 
 
-def attach_meter(engine: Any, board: Board) -> Meter:
-    flash, flash_cache = board.flash, board.cache
+def attach_meter(engine: Any, board: Board, code_end: int) -> Meter:
+    """The flash must be loaded. Its pages after `code_end` become a device, so that the meter sees them being read."""
+    flash, flash_cache, page = board.flash, board.cache, engine.ctl_get_page_size()
+    constants = range(-(-code_end // page) * page, flash.origin + flash.bytes)
     disassembler = capstone.Cs(
         capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB | capstone.CS_MODE_MCLASS | capstone.CS_MODE_V8
     )
@@ -56,6 +62,8 @@ def attach_meter(engine: Any, board: Board) -> Meter:
     meter = Meter(
         flash_origin=flash.origin,
         flash_bytes=flash.bytes,
+        constants_origin=constants.start,
+        constants=bytes(engine.mem_read(constants.start, len(constants))),
         sets=sets,
         ways=flash_cache.ways,
         line_bytes=flash_cache.line_bytes,
@@ -67,19 +75,16 @@ def attach_meter(engine: Any, board: Board) -> Meter:
         describe=_Describe(describe),
         stop=ctypes.cast(uclib.uc_emu_stop, c_void_p),
     )
-    _add_hook(engine, unicorn.UC_HOOK_BLOCK, _hooks().on_block, meter, 1, 0)
-    _add_hook(
-        engine, unicorn.UC_HOOK_MEM_READ, _hooks().on_flash_read, meter, flash.origin, flash.origin + flash.bytes - 1
-    )
-    return meter
-
-
-def _add_hook(engine: Any, kind: int, function: Any, meter: Meter, first: int, last: int) -> None:
-    """The Python binding only takes Python functions, so this goes to the library under it."""
-    handle = ctypes.c_size_t()
-    callback = ctypes.cast(function, c_void_p)
-    if status := uclib.uc_hook_add(engine._uch, ctypes.byref(handle), kind, callback, ctypes.byref(meter), first, last):
+    # The Python binding only takes Python functions, so these go to the library under it.
+    on_block, read_constant = (ctypes.cast(getattr(_hooks(), name), c_void_p) for name in ("on_block", "read_constant"))
+    handle, state = ctypes.c_size_t(), ctypes.byref(meter)
+    status = uclib.uc_hook_add(engine._uch, ctypes.byref(handle), unicorn.UC_HOOK_BLOCK, on_block, state, 1, 0)
+    if constants and not status:
+        engine.mem_unmap(constants.start, len(constants))
+        status = uclib.uc_mmio_map(engine._uch, constants.start, len(constants), read_constant, state, None, None)
+    if status:
         raise unicorn.UcError(status)
+    return meter
 
 
 @cache

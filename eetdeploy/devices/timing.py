@@ -1,4 +1,4 @@
-"""Cycles per instruction, without the flash. docs/kernels.md states the model and what it leaves out."""
+"""Cycles per instruction, without the flash. docs/stm32.md states the model and what it leaves out."""
 
 from collections.abc import Iterable
 

@@ -52,7 +52,7 @@ class UnicornBoard(Device):
         self._unsent = bytearray()
         self._error: Exception | None = None
         self._engine = self._make_engine(image)
-        self._meter = attach_meter(self._engine, board)
+        self._meter = attach_meter(self._engine, board, image.code_end)
         self._meter.limit = budget
         self._thread = threading.Thread(target=self._live, daemon=True)
         self._thread.start()

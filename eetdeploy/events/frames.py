@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -76,7 +77,40 @@ class FrameRecipe:
         return blocks.reshape(len(frames), rows, columns, channels).transpose(0, 3, 1, 2)
 
     def batches(self, windows: Windows, size: int = 64) -> Iterator[np.ndarray]:
-        """The frames of all windows in order, `size` at a time."""
+        """All windows' frames in order, `size` at a time. Equal to `frame`, but it visits only cells with events."""
+        channels, rows, columns = self.shape
+        by_column, by_row = self._counter_tables(windows.roi)
+        counters = 2 * self.width * self.height
+        # Events outside the ROI all land in one spare cell at the end.
+        counts, values = np.zeros(counters + 2, np.intp), channels * rows * columns
         for start in range(0, len(windows), size):
-            indices = range(start, min(start + size, len(windows)))
-            yield self.finish(np.stack([self.count(*windows.events(index), windows.roi) for index in indices]))
+            frames = np.zeros((min(size, len(windows) - start), values + 2), np.int8)
+            for index, frame in enumerate(frames, start):
+                x, y, p = windows.events(index)
+                touched = by_column.take(x, mode="clip") + by_row.take(y, mode="clip")
+                touched = np.minimum(touched, counters, out=touched) + p
+                np.add.at(counts, touched, 1)
+                self._fill(frame, counts, touched)
+                counts[touched] = 0
+            yield frames[:, :values].reshape(-1, rows, columns, channels).transpose(0, 3, 1, 2)
+
+    def _counter_tables(self, roi: Roi) -> tuple[np.ndarray, np.ndarray]:
+        """What a column and a row of the sensor each add to the index of their cell's OFF counter."""
+        fold, outside = self.fold, 2 * self.width * self.height
+        column, row = np.arange(roi.width) * self.width // roi.width, np.arange(roi.height) * self.height // roi.height
+        by_column = 2 * (column // fold * fold * fold + column % fold)
+        by_row = 2 * (row // fold * fold * self.width + row % fold * fold)
+        return np.pad(by_column, (roi.x, 1), constant_values=outside), np.pad(
+            by_row, (roi.y, 1), constant_values=outside
+        )
+
+    def _fill(self, frame: np.ndarray, counts: np.ndarray, touched: np.ndarray) -> None:
+        if self.planes == "polarity":
+            frame[touched] = self._levels.take(counts.take(touched), mode="clip")
+            return
+        on, off = (np.minimum(counts.take(touched & -2 | polarity), self.max_count) for polarity in (1, 0))
+        frame[touched >> 1] = np.clip((on - off) * self.gain, -128, 127)
+
+    @cached_property
+    def _levels(self) -> np.ndarray:
+        return np.minimum(np.arange(self.max_count + 1) * self.gain, 127).astype(np.int8)

@@ -26,6 +26,10 @@ class Roi:
         if not (0 <= self.x < MAX_SENSOR_SIDE and 0 <= self.y < MAX_SENSOR_SIDE):
             raise InputError(f"the ROI starts at {self.x},{self.y}; both must be 0 to {MAX_SENSOR_SIDE - 1}")
 
+    def __str__(self) -> str:
+        """As --roi takes it."""
+        return f"{self.x},{self.y},{self.width},{self.height}"
+
     @property
     def size(self) -> np.ndarray:
         return np.array([self.width, self.height])

@@ -26,7 +26,7 @@ def natural_order(users: Iterable[str]) -> tuple[str, ...]:
 
 
 def of_users(recordings: Sequence[Windows], users: Sequence[str], option: str = "--users") -> list[Windows]:
-    _check_known(users, natural_order(windows.user for windows in recordings), option)
+    check_users(users, (windows.user for windows in recordings), option)
     return [windows for windows in recordings if windows.user in users]
 
 
@@ -40,7 +40,7 @@ def make_split(
     known = natural_order(users)
     taken: dict[str, str] = {}
     for role, named in zip(ROLES, (train, val, test), strict=True):
-        _check_known(named or (), known, f"--{role}-users")
+        check_users(named or (), known, f"--{role}-users")
         for user in named or ():
             if taken.setdefault(user, role) != role:
                 raise InputError(f"user {user} is in both --{taken[user]}-users and --{role}-users; keep one")
@@ -60,7 +60,8 @@ def make_split(
     return split
 
 
-def _check_known(users: Sequence[str], known: Sequence[str], option: str) -> None:
+def check_users(users: Sequence[str], present: Iterable[str], option: str) -> None:
+    known = natural_order(present)
     for user in users:
         if user not in known:
             raise InputError(f"{option}: the data has no user {user!r}; choose from {', '.join(known)}")

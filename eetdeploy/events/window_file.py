@@ -1,7 +1,10 @@
 """The window file: HDF5, one recording of one user. docs/formats.md has the layout."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import astuple
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +13,11 @@ import numpy as np
 
 from eetdeploy.errors import InputError
 from eetdeploy.events.roi import MAX_SENSOR_SIDE, Roi
-from eetdeploy.events.windows import WindowRule, Windows
+from eetdeploy.events.windows import EVENT_FIELDS, NO_RULE, WINDOW_FIELDS, WindowRule, Windows
 from eetdeploy.files import check_format, reading, replacing
 
 FORMAT, VERSION = "eetdeploy-windows", 1
+WAY_OUT = "give a window file, as `eetdeploy prepare` makes from a recording"
 SUFFIXES = (".h5", ".hdf5")
 MAX_EVENTS = 500_000_000
 MAX_WINDOWS = 20_000_000
@@ -35,31 +39,73 @@ REQUIRED = ("x", "y", "p", "offsets")
 
 def write_windows(path: Path | str, windows: Windows) -> None:
     """Write a window file. An existing file is replaced only once the new one is whole."""
-    with replacing(Path(path)) as scratch, h5py.File(scratch, "w") as file:
+    with writing_windows(Path(path)) as append:
+        append(windows)
+
+
+@contextmanager
+def writing_windows(path: Path) -> Iterator[Callable[[Windows], None]]:
+    """Yield a function that appends windows. The first ones give the file its attributes."""
+    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+        yield partial(_append, file)
+
+
+def _append(file: h5py.File, windows: Windows) -> None:
+    arrays = {field: getattr(windows, field) for field in DATASETS}
+    if "offsets" in file:
+        arrays["offsets"] = windows.offsets[1:] + len(file["events/x"])
+    else:
         file.attrs.update(format=FORMAT, version=VERSION, user=windows.user)
         file.attrs.update(sensor=windows.sensor, roi=astuple(windows.roi))
         file.attrs.update({name: value for name, value in vars(windows.rule).items() if value is not None})
-        for field, (name, dtype) in DATASETS.items():
-            if (values := getattr(windows, field)) is not None:
-                file.create_dataset(name, data=np.asarray(values, dtype), compression="gzip", compression_opts=1)
+    for field, (name, dtype) in DATASETS.items():
+        if arrays[field] is None:
+            continue
+        values: np.ndarray = np.asarray(arrays[field], dtype)
+        if name not in file:
+            shapes = {"shape": 0, "maxshape": None, "chunks": 1 << (15 if name.startswith("events/") else 10)}
+            layout = {key: (length, *values.shape[1:]) for key, length in shapes.items()}
+            file.create_dataset(name, dtype=dtype, compression="gzip", compression_opts=1, shuffle=True, **layout)
+        dataset = file[name]
+        dataset.resize(len(dataset) + len(values), axis=0)
+        dataset[len(dataset) - len(values) :] = values
+
+
+def is_window_file(path: Path) -> bool:
+    """Whether it is meant to be one, however damaged."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with reading(path, "copy it again"), h5py.File(path, "r") as file:
+        return _plain(file.attrs.get("format")) == FORMAT or "offsets" in file
 
 
 def read_windows(path: Path | str) -> Windows:
     """Read and check a window file."""
-    with reading(path, "give a window file, as `eetdeploy simulate` writes"), h5py.File(path, "r") as file:
+    (windows,) = read_window_parts(path, MAX_EVENTS)
+    return windows
+
+
+def read_window_parts(path: Path | str, events_per_part: int = 1 << 20) -> Iterator[Windows]:
+    """A window file in parts of whole windows, so that its size does not matter. There is at least one part."""
+    with reading(path, WAY_OUT), h5py.File(path, "r") as file:
         attributes = {name: _plain(value) for name, value in file.attrs.items()}
         check_format(attributes, FORMAT, VERSION)
         _check_shapes(file)
         width, height = (int(side) for side in attributes["sensor"])
-        windows = Windows(
-            user=str(attributes["user"]),
-            sensor=(width, height),
-            roi=Roi(*(int(value) for value in attributes["roi"])),
-            rule=WindowRule(*(attributes.get(name) for name in vars(WindowRule()))),
-            **{field: _read(file, name, dtype) for field, (name, dtype) in DATASETS.items() if name in file},
-        )
-        _check_values(windows)
-    return windows
+        roi = Roi(*(int(value) for value in attributes["roi"]))
+        rule = WindowRule(*(attributes.get(name) for name in vars(NO_RULE)))
+        offsets, events = _read(file, "offsets", slice(None)), len(file["events/x"])
+        if offsets[0] != 0 or offsets[-1] != events or (np.diff(offsets) < 0).any():
+            raise InputError(f"offsets must rise from 0 to the number of events, {events}")
+        cuts = np.unique(np.searchsorted(offsets, np.arange(events_per_part, events, events_per_part)))
+        for first, stop in pairwise([0, *cuts[cuts < len(offsets) - 1], len(offsets) - 1]):
+            spans = dict.fromkeys(EVENT_FIELDS, slice(offsets[first], offsets[stop]))
+            spans |= dict.fromkeys(WINDOW_FIELDS, slice(first, stop))
+            fields = {field: _read(file, field, span) for field, span in spans.items() if DATASETS[field][0] in file}
+            fields["offsets"] = offsets[first : stop + 1] - offsets[first]
+            windows = Windows(str(attributes["user"]), (width, height), roi, rule=rule, **fields)
+            _check_values(windows)
+            yield windows
 
 
 def find_window_files(sources: Iterable[Path | str]) -> list[Path]:
@@ -68,13 +114,19 @@ def find_window_files(sources: Iterable[Path | str]) -> list[Path]:
     for source in map(Path, sources):
         if not source.exists():
             raise InputError(f"{source}: no such file or folder; give --data a window file or a folder of them")
-        paths = [source]
-        if source.is_dir():
-            paths = sorted(p for p in source.iterdir() if p.suffix.lower() in SUFFIXES and not p.name.startswith("."))
+        paths = window_files_in(source)
         if not paths:
-            raise InputError(f"{source} holds no window files (*.h5); `eetdeploy simulate --out DIR` writes some")
+            raise InputError(f"{source} holds no window files (*.h5); make some with `eetdeploy prepare` or `simulate`")
         found.update({path.resolve(): path for path in paths})
     return list(found.values())
+
+
+def window_files_in(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    return sorted(
+        path for path in source.iterdir() if path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
+    )
 
 
 def _plain(value: Any) -> Any:
@@ -97,8 +149,9 @@ def _check_shapes(file: h5py.File) -> None:
             raise InputError(f"{name} has shape {file[name].shape} where {expected} is needed")
 
 
-def _read(file: h5py.File, name: str, dtype: type) -> Any:
-    stored = file[name][()]
+def _read(file: h5py.File, field: str, span: slice) -> Any:
+    name, dtype = DATASETS[field]
+    stored = file[name][span]
     with np.errstate(invalid="ignore", over="ignore"):
         values = stored.astype(dtype, copy=False)
     if values is not stored and dtype is not np.float32 and not np.array_equal(values, stored):
@@ -112,8 +165,6 @@ def _check_values(windows: Windows) -> None:
         raise InputError(f"its sensor is {width} x {height}, and a side must be 1 to {MAX_SENSOR_SIDE}")
     if roi.x >= width or roi.y >= height:
         raise InputError(f"its ROI starts at {roi.x},{roi.y}, outside the {width} x {height} sensor")
-    if windows.offsets[0] != 0 or windows.offsets[-1] != len(windows.x) or (np.diff(windows.offsets) < 0).any():
-        raise InputError(f"offsets must rise from 0 to the number of events, {len(windows.x)}")
     if windows.x.max(initial=0) >= width or windows.y.max(initial=0) >= height:
         raise InputError(f"it has events outside its {width} x {height} sensor")
     if windows.p.max(initial=0) > 1:

@@ -34,6 +34,24 @@ NO_RULE = WindowRule()
 PAPER_RULE = WindowRule(window_us=5000, min_events=150)
 
 
+@dataclass(frozen=True)
+class RuleChoice:
+    """The options that change a window rule."""
+
+    window_ms: float | None = None
+    min_events: int | None = None
+    window_events: int | None = None
+
+    def applied_to(self, default: WindowRule) -> WindowRule:
+        if self.window_ms is None and self.min_events is None:
+            return default if self.window_events is None else WindowRule(window_events=self.window_events)
+        if self.window_events is not None:
+            raise InputError("--window-events is a rule of its own; leave out --window-ms and --min-events")
+        timed = default if default.window_us else PAPER_RULE
+        window_us = timed.window_us if self.window_ms is None else round(1000 * self.window_ms)
+        return WindowRule(window_us, timed.min_events if self.min_events is None else self.min_events)
+
+
 @dataclass(frozen=True, eq=False)
 class Windows:
     """Window i holds events `offsets[i]` to `offsets[i + 1]`. The fields are those of the window file."""
@@ -71,6 +89,10 @@ class Windows:
         if self.center is None:
             return np.zeros(len(self), bool)
         return np.isfinite(self.center).all(axis=1) & ~self.hidden
+
+    def events_in_roi(self) -> np.ndarray:
+        """Per window."""
+        return np.diff(np.searchsorted(np.flatnonzero(self.roi.contains(self.x, self.y)), self.offsets))
 
     def select(self, indices: np.ndarray) -> "Windows":
         """A copy with the given windows, in the given order."""

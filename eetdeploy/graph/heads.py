@@ -103,18 +103,22 @@ class Head:
     def _soft_peak(
         self, scores: np.ndarray, hidden_score: np.ndarray, offsets: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The softmax-weighted mean of the cells around the best one."""
+        """The softmax-weighted mean of the cells around the best one.
+
+        The confidence is their share of all the weight. Below a half, the pupil is more likely hidden or elsewhere,
+        and the answer is "not visible".
+        """
         cell = np.stack(np.divmod(np.arange(scores.shape[1]), self.columns)[::-1])
         peak = cell.T[scores.argmax(axis=1)]
         steps = cell - peak[:, :, None]
         top = np.maximum(scores.max(axis=1), hidden_score)
         weights, hidden_weight = _weight(top[:, None] - scores), _weight(top - hidden_score)
         near = weights * (np.abs(steps) <= self.reach).all(axis=1)
-        near_total, total = near.sum(axis=1), weights.sum(axis=1)
+        near_total, total = near.sum(axis=1), weights.sum(axis=1) + hidden_weight
         pull = (near[:, None] * (steps * SUBPIXELS + offsets)).sum(axis=2) // np.maximum(near_total, 1)[:, None]
         sides = np.array([self.columns, self.rows])
         in_cells = np.clip(peak * SUBPIXELS + SUBPIXELS // 2 + pull, 0, sides * SUBPIXELS)
-        return in_cells * 256 // sides, total >= hidden_weight, near_total * 255 // (total + hidden_weight)
+        return in_cells * 256 // sides, 2 * near_total >= total, near_total * 255 // total
 
 
 def _weight(below_top: np.ndarray) -> np.ndarray:

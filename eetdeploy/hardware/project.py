@@ -46,11 +46,11 @@ class Project:
     @staticmethod
     def open(folder: Path) -> "Project":
         manifest = read_json(folder / MANIFEST, FORMAT, VERSION, WAY_OUT)
+        if not manifest.get("complete"):
+            raise InputError(f"the export to {folder} was interrupted; export again")
         model = load_model(folder / MODEL_FILE)
         board = None if manifest.get("target") == "onnx" else load_board(folder / BOARD_FILE)
         with reading(folder / MANIFEST, WAY_OUT):
-            if not manifest["complete"]:
-                raise InputError("its export was interrupted; export again")
             probes = tuple(Probe(**entry) for entry in manifest["probes"])
             if unknown := {name for p in probes for name in (p.tensor, p.pooled_by) if name} - set(model.graph.shapes):
                 raise InputError(f"{MODEL_FILE} has no layer {min(unknown)}; export again")

@@ -15,6 +15,7 @@ from eetdeploy.events.windows import Windows
 from eetdeploy.report.content import LayerPlace, Variant
 
 BLUE, ORANGE, GREY = "#2166ac", "#d95f02", "#555555"
+LABEL_COLOUR = "#008837"
 WIDE, SMALL = (4.8, 3.1), (2.4, 1.7)
 
 
@@ -69,17 +70,22 @@ def error_distribution(distances: np.ndarray) -> str:
     return _uri(axes)
 
 
-def window_picture(windows: Windows, index: int, estimate: np.ndarray) -> str:
-    assert windows.center is not None
+def draw_window(axes: Axes, windows: Windows, index: int) -> None:
+    """The ROI with ON events in red and OFF events in blue, and a ring at the label."""
     roi, (x, y, p) = windows.roi, windows.events(index)
     inside, image = roi.contains(x, y), np.zeros((roi.height, roi.width))
     np.add.at(image, (y[inside] - roi.y, x[inside] - roi.x), 2.0 * p[inside] - 1)
-    axes = Figure((2.4, 2.4 * np.clip(roi.height / roi.width, 0.25, 2))).add_axes((0, 0, 1, 1))
     (left, top), (right, bottom) = roi.corner, roi.corner + roi.size
     axes.imshow(image, cmap="RdBu_r", vmin=-1.5, vmax=1.5, extent=(left, right, bottom, top), interpolation="nearest")
-    axes.plot(*windows.center[index], "o", markersize=10, markerfacecolor="none", color="#008837", markeredgewidth=1.6)
-    axes.plot(*estimate, "+", markersize=10, color="black", markeredgewidth=1.4)
+    if windows.center is not None:
+        axes.plot(*windows.center[index], "o", markersize=10, markerfacecolor="none", color=LABEL_COLOUR, mew=1.6)
     axes.set_axis_off()
+
+
+def window_picture(windows: Windows, index: int, estimate: np.ndarray) -> str:
+    axes = Figure((2.4, 2.4 * np.clip(windows.roi.height / windows.roi.width, 0.25, 2))).add_axes((0, 0, 1, 1))
+    draw_window(axes, windows, index)
+    axes.plot(*estimate, "+", markersize=10, color="black", mew=1.4)
     return _uri(axes, "png")
 
 

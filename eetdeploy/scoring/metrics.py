@@ -8,12 +8,15 @@ import numpy as np
 
 from eetdeploy.errors import InputError
 from eetdeploy.events.frames import FrameRecipe
-from eetdeploy.events.windows import Windows
+from eetdeploy.events.windows import WindowRule, Windows
 from eetdeploy.graph.heads import Estimates, Head
 
 
 class Estimator(Protocol):
     """An integer model or a network in training."""
+
+    @property
+    def rule(self) -> WindowRule: ...
 
     def tracker_parts(self) -> tuple[FrameRecipe, Head]: ...
 

@@ -50,7 +50,7 @@ class Design:
         """As in the paper: eetnet-r8 is the regression head at 8 bits, eetnet-c4 the grid at 4."""
         label = "w" + bits.replace(",", "") if "," in bits else bits
         if self.arch != "eetnet":
-            return f"{self.arch}-{label}"
+            return self.arch if bits == "8" else f"{self.arch}-{label}"
         return f"eetnet-{'r' if self.head == 'regression' else 'c'}{label}{self.suffix}"
 
     def blueprint(self) -> Model:
@@ -93,10 +93,11 @@ def _eetnet(design: Design) -> Model:
 
 
 def _eetnet_nano(design: Design) -> Model:
-    """Folding and an early pool leave few pixels, which is what costs time on the accelerator."""
-    recipe = FrameRecipe(40, 24, "polarity", gain=32, fold=2)
+    """The accelerator pays for pixels, not for input channels. So a fine frame is folded, and squeezed by a 1x1."""
+    recipe = FrameRecipe(80, 48, "polarity", gain=64, fold=4)
     chain = _Chain(recipe)
-    chain.add("conv1", "conv", 12, pad=1)
+    chain.add("squeeze", "conv", 8, kernel=1)
+    chain.add("conv1", "conv", 8, pad=1)
     chain.add("conv2", "conv", 16, pad=1, pool=HALVING_POOL)
     chain.add("conv3", "conv", 16, pad=1)
     chain.add("conv4", "conv", 16, pad=1)

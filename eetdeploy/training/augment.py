@@ -19,6 +19,8 @@ LEAST_KEPT = 0.12
 CANVAS = Roi(0, 0, MAX_ROI_SIDE, MAX_ROI_SIDE)
 SIMULATED_SHARE = 0.06  # each, of blinks and of open eyes
 SILENT_SHARE = 0.01
+# For streams: windows with the eye cut out, and windows with up to three times the events.
+LIDS_ONLY_SHARE, EYE_RADIUS, DENSER_SHARE = 0.07, 0.3, 0.1
 BLINK_SEED = 7_000_001
 
 
@@ -38,11 +40,16 @@ class _Example:
 
 
 class Augmenter:
-    """Draws batches from labelled windows. A network that can say "not visible" also gets windows without a pupil."""
+    """Draws batches from labelled windows. A network that can say "not visible" also gets windows without a pupil.
 
-    def __init__(self, recordings: Sequence[Windows], recipe: FrameRecipe, learns_hidden: bool) -> None:
-        self.recipe = recipe
-        self.learns_hidden = learns_hidden
+    Labelled windows always show a pupil, but in a real stream the lids often move alone. `for_streams` adds such
+    windows, and denser ones, so that a network takes neither lashes for a pupil nor a flood for a blink.
+    """
+
+    def __init__(
+        self, recordings: Sequence[Windows], recipe: FrameRecipe, learns_hidden: bool, for_streams: bool = False
+    ) -> None:
+        self.recipe, self.learns_hidden, self.for_streams = recipe, learns_hidden, for_streams
         self.examples = _examples(recordings, visible=True)
         if not self.examples:
             raise InputError("the training users have no labelled window; give --data with pupil centres")
@@ -78,6 +85,16 @@ class Augmenter:
             x, y, p = x[kept], y[kept], p[kept]
         pivot = windows.center[example.index] if example.visible and windows.center is not None else None
         pivot = roi.corner + roi.size / 2 if pivot is None else pivot
+        lids_only = self.for_streams and example.visible and rng.random() < LIDS_ONLY_SHARE
+        if lids_only:
+            kept = np.flatnonzero(np.hypot(x - pivot[0], y - pivot[1]) > EYE_RADIUS * roi.width)
+            x, y, p = x[kept], y[kept], p[kept]
+            # Look at what is left, wherever it is.
+            offset = np.array([x.mean(), y.mean()]) - roi.corner - roi.size / 2 if len(x) else np.zeros(2)
+            x, y = x - offset[0], y - offset[1]
+        if self.for_streams and rng.random() < DENSER_SHARE:
+            copies = rng.integers(len(x) or 1, size=int(len(x) * rng.uniform(1, 3)))
+            x, y, p = x[copies] + rng.normal(0, 1, len(copies)), y[copies] + rng.normal(0, 1, len(copies)), p[copies]
         matrix, place = _random_view(roi, pivot, example.shifts, rng)
         # The recipe bins a pixel by its first corner, and labels refer to its centre.
         origin = place - 0.5 / roi.size - matrix @ pivot
@@ -87,7 +104,7 @@ class Augmenter:
         # Played backwards, the same movement swaps ON and OFF.
         counts = self.recipe.count(column, row, p ^ 1 if rng.random() < 0.5 else p, CANVAS)
         _add_sensor_faults(counts, rng)
-        return counts, place, example.visible and not silent
+        return counts, place, example.visible and not (silent or lids_only)
 
 
 def _examples(recordings: Sequence[Windows], visible: bool) -> list[_Example]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from eetdeploy.events.windows import WindowRule
 from eetdeploy.graph.tensor_file import TensorFormat, Tensors
 from eetdeploy.training.architectures import Design
 from eetdeploy.training.networks import FloatNetwork
@@ -37,11 +38,12 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Tensors, prefix:
 
 
 def save_float(path: Path, design: Design, network: FloatNetwork) -> None:
-    FLOAT_FORMAT.write(path, {"design": asdict(design)}, to_arrays(network.state_dict()))
+    FLOAT_FORMAT.write(path, {"design": asdict(design), "rule": asdict(network.rule)}, to_arrays(network.state_dict()))
 
 
 def load_float(path: Path) -> FloatNetwork:
     with FLOAT_FORMAT.read(path) as (header, arrays):
         network = FloatNetwork(Design(**header["design"]).blueprint())
+        network.rule = WindowRule(**header.get("rule", {}))
         network.load_state_dict(from_arrays(arrays))
     return network.eval()

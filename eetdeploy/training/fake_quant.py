@@ -77,7 +77,7 @@ class QuantizedStage(Stage):
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self.integers()
         if self.layer.wide:
-            return self.weighted_sum(x.to(self.weight.dtype), weight, bias * BIAS_STEP)
+            return self.weighted_sum(x.to(torch.promote_types(x.dtype, torch.float32)), weight, bias * BIAS_STEP)
         scale = torch.exp2(-self.right_shift)
         scaled = self.weighted_sum(x, weight * scale, bias * BIAS_STEP * scale)
         return _RoundHalfUp.apply(functional.hardtanh(scaled, 0, 127))

@@ -12,12 +12,12 @@ from eetdeploy.graph.heads import Head
 NOMINAL_ROI = (157.0, 90.0)
 # Spread of the target around the label, in cells. The grid's are small, so neighbours deserve credit.
 TARGET_SPREAD = {"grid": 0.8, "heatmap": 0.35}
-DISTANCE_WEIGHT = 0.3
+DISTANCE_WEIGHT = {"regression": 0.3, "grid": 0.3, "heatmap": 0.7}
 
 
 def head_loss(head: Head, outputs: Tensor, places: Tensor, visible: Tensor) -> Tensor:
     if head.kind == "regression":
-        return _distance(0.5 + outputs.flatten(1) / 2, places).mean() * DISTANCE_WEIGHT
+        return _distance(0.5 + outputs.flatten(1) / 2, places).mean() * DISTANCE_WEIGHT[head.kind]
     scores, offsets = _cells(head, outputs)
     sides = places.new_tensor([head.columns, head.rows])
     index = torch.arange(head.rows * head.columns, device=places.device)
@@ -28,7 +28,10 @@ def head_loss(head: Head, outputs: Tensor, places: Tensor, visible: Tensor) -> T
     near = (gaps.abs() <= head.reach + 0.5).all(1)
     weights = torch.softmax(scores[:, :-1].masked_fill(~near, -1e4), 1)
     estimates = (weights[:, None] * (centres + offsets)).sum(2) / sides
-    return functional.cross_entropy(scores, target) + (_distance(estimates, places) * visible).mean() * DISTANCE_WEIGHT
+    return (
+        functional.cross_entropy(scores, target)
+        + (_distance(estimates, places) * visible).mean() * DISTANCE_WEIGHT[head.kind]
+    )
 
 
 def _cells(head: Head, outputs: Tensor) -> tuple[Tensor, Tensor | float]:

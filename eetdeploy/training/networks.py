@@ -72,7 +72,7 @@ class Network(nn.Module):
 
     def __init__(self, blueprint: Model, stage_type: type[Stage]) -> None:
         super().__init__()
-        self.blueprint = blueprint
+        self.blueprint, self.rule = blueprint, blueprint.rule
         layers = blueprint.graph.layers
         pooled = [following.pool == HALVING_POOL for following in layers[1:]] + [False]
         self.stages = [stage_type(*pair) for pair in zip(layers, pooled, strict=True) if pair[0].op != "pass"]

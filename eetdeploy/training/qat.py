@@ -50,8 +50,8 @@ def calibrate(parent: FloatNetwork, blueprint: Model, examples: Augmenter, seed:
 def export_model(network: QuantizedNetwork, recordings: Sequence[Windows]) -> Model:
     """The integer model, once the reference has given the fake-quantized network's integers on these windows."""
     model, frames = network.to_model(), _sample_frames(network, recordings)
-    # In 64 bits on the CPU, where no sum is rounded.
-    exact = deepcopy(network).to("cpu", torch.float64)
+    # Sums in 64 bits on the CPU, where none is rounded. Weights stay in 32, or one on a boundary would change.
+    exact = deepcopy(network).cpu()
     if not np.array_equal(
         exact.trace(exact.prepare(frames, torch.float64))[-1].numpy(), run_graph(model.graph, frames)
     ):

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from eetdeploy.errors import InputError
@@ -38,13 +39,17 @@ def train(run: Run, request: Request) -> FloatNetwork:
         return _float_network(run, job, device)
 
 
-def quantize(run: Run, request: Request, bits: str, float_epochs: int | None = None) -> Model:
-    """The epochs and the seed of `request` apply to the float network too, if the run has none yet."""
+def quantize(
+    run: Run, request: Request, bits: str, float_epochs: int | None = None, rule: WindowRule | None = None
+) -> Model:
+    """The epochs and the seed of `request` apply to the float network too, if the run has none yet.
+
+    `rule` takes the place of the training files' window rule. It needs no training, so a finished model can get one.
+    """
     device, bits = choose_device(request.device), normal_form(bits)
     blueprint = with_widths(choose_design(request, run.settings.design if run.settings else None).blueprint(), bits)
-    if run.has_results:
-        job = prepare_job(run, replace(request, epochs=float_epochs, seed=None))
-    else:
+    job = prepare_job(run, replace(request, epochs=float_epochs, seed=None)) if run.has_results else None
+    if job is None or job.settings != run.settings:
         job = prepare_job(run, replace(request, epochs=float_epochs or request.epochs))
     earlier = run.models.get(bits) if job.settings == run.settings else None
     epochs = (
@@ -62,10 +67,13 @@ def quantize(run: Run, request: Request, bits: str, float_epochs: int | None = N
         if earlier and not request.overwrite:
             log.info(f"{run.model_path(bits)} is already made; --overwrite makes it again")
             model, record = load_model(run.model_path(bits)), earlier
+            if rule and rule != model.rule:
+                log.info(f"Its window rule is now: {rule}")
+                save_model(run.model_path(bits), model := replace(model, rule=rule))
         else:
             checkpoint = run.checkpoint_path(f"{run.model_path(bits).stem}-epochs{epochs}-seed{seed}")
             model, record = _quantized_model(job, parent, blueprint, epochs, seed, checkpoint)
-            model = replace(model, name=job.settings.design.model_name(bits))
+            model = replace(model, name=job.settings.design.model_name(bits), rule=rule or parent.rule)
             save_model(run.model_path(bits), model)
             checkpoint.unlink()
         run.models.pop(bits, None)
@@ -81,7 +89,7 @@ def _warn_of_broken_rule(blueprint: Model, condition: str = "") -> None:
 
 def _augmenter(job: Job, blueprint: Model) -> Augmenter:
     recipe, head = blueprint.tracker_parts()
-    return Augmenter(job.training, recipe, learns_hidden=head.kind != "regression")
+    return Augmenter(job.training, recipe, learns_hidden=head.kind != "regression", for_streams=head.kind == "heatmap")
 
 
 def _float_network(run: Run, job: Job, device: torch.device) -> FloatNetwork:
@@ -100,6 +108,7 @@ def _float_network(run: Run, job: Job, device: torch.device) -> FloatNetwork:
     history = Trainer(network, examples, job.validation, settings.epochs, FLOAT_RATE, settings.seed, checkpoint).fit(
         "float"
     )
+    network.rule = _window_rule(job)
     save_float(run.float_path, settings.design, network)
     run.float_history = history
     run.save()
@@ -117,7 +126,7 @@ def _quantized_model(
         calibration.network, examples, job.validation, epochs, calibration.network.rate, seed, checkpoint
     ).fit("qat")
     provenance = _provenance(job) | {"qat_epochs": epochs}
-    model = replace(export_model(calibration.network, job.validation), rule=_window_rule(job), provenance=provenance)
+    model = replace(export_model(calibration.network, job.validation), provenance=provenance)
     return model, {
         "epochs": epochs,
         "seed": seed,
@@ -131,7 +140,7 @@ def _quantized_model(
 def _window_rule(job: Job) -> WindowRule:
     stated = list(dict.fromkeys(windows.rule for windows in job.training if windows.rule != NO_RULE))
     if len(stated) > 1:
-        log.warning(f"Warning: the training files were cut by different rules; the model keeps the first: {stated[0]}")
+        log.warning(f"Warning: the training files were cut by different rules; the run keeps the first: {stated[0]}")
     return stated[0] if stated else NO_RULE
 
 
@@ -143,6 +152,7 @@ def _provenance(job: Job) -> dict[str, Any]:
         "trained_on": f"{source}, users {', '.join(settings.split.train)} ({sum(map(len, job.training)):,} windows)",
         "split": asdict(settings.split),
         "training_fingerprints": sorted(map(fingerprint, job.training)),
+        "events_per_window": round(np.median(np.concatenate([w.events_in_roi() for w in job.training]))),
         "seed": settings.seed,
         "float_epochs": settings.epochs,
     }

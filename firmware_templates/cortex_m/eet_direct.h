@@ -27,6 +27,8 @@ EET_INLINE const uint32_t *eet_four_sums(const eet_layer *layer, const uint32_t 
 #pragma GCC unroll 2
     for (int32_t words = (values + 4 * groups - 1) / (4 * groups); words; words--, weights += 4)
         for (int32_t group = 0; group < groups; group++, patch++) {
+            if (layer->reads_events && !*patch)
+                continue;
             const uint32_t even = eet_even_bytes(*patch), odd = eet_odd_bytes(*patch);
 #pragma GCC unroll 4
             for (int output = 0; output < 4; output++) {
@@ -39,12 +41,17 @@ EET_INLINE const uint32_t *eet_four_sums(const eet_layer *layer, const uint32_t 
 
 EET_INLINE eet_status eet_direct(const eet_layer *layer, uint8_t *arena)
 {
-    uint32_t *const patch = (uint32_t *)(arena + layer->scratch);
+    /* Without scratch, each pixel is a patch of whole words as it lies. */
+    const int in_place = !layer->scratch_bytes;
+    uint8_t *const scratch = arena + layer->scratch;
     int32_t index = 0;
     for (int32_t row = 0; row < layer->out_rows; row++)
         for (int32_t column = 0; column < layer->out_columns; column++) {
             const uint32_t *weights = layer->weights;
-            eet_gather(layer, arena + layer->input, row - layer->pad, column - layer->pad, (uint8_t *)patch);
+            if (!in_place)
+                eet_gather(layer, arena + layer->input, row - layer->pad, column - layer->pad, scratch);
+            const uint8_t *pixel = arena + layer->input + (row * layer->in_columns + column) * layer->in_channels;
+            const uint32_t *patch = (const uint32_t *)(in_place ? pixel : scratch);
             for (int32_t first = 0; first < layer->out_channels; first += 4) {
                 const uint32_t *bias = (const uint32_t *)layer->bias + first;
                 uint32_t sums[4] = {bias[0], bias[1], bias[2], bias[3]};

@@ -19,6 +19,7 @@ typedef struct {
     const int32_t *bias;
     const int32_t *multipliers, *shifts; /* CMSIS-NN */
     const int8_t *input_at_rest, *output_at_rest; /* one pixel of an empty frame, if the kernel is to skip those */
+    int32_t reads_events;                         /* most of the input is zero */
     int32_t batch, pooled;                        /* Winograd */
 
     /* Pools */

@@ -87,9 +87,9 @@ void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_position *positi
         pull_y += weight * (step_y * SUBPIXELS + OFFSET(cell, 1));
     }
 
-    const int32_t hidden = weight_of(top - HIDDEN_SCORE);
-    position->visible = total >= hidden;
-    position->confidence = (uint8_t)(near * 255 / (total + hidden));
+    total += weight_of(top - HIDDEN_SCORE);
+    position->visible = 2 * near >= total;
+    position->confidence = (uint8_t)(near * 255 / total);
     position->x = position->visible * on_sensor(place_of(peak_x, pull_x, near, EET_HEAD_COLUMNS), roi->x, roi->width);
     position->y = position->visible * on_sensor(place_of(peak_y, pull_y, near, EET_HEAD_ROWS), roi->y, roi->height);
 }

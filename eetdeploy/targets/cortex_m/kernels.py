@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from eetdeploy.graph.layers import INPUT
 from eetdeploy.targets.cortex_m.calls import (
     Call,
     fits_32_bits,
@@ -52,6 +53,7 @@ def direct(step: Step, packed: bool = False) -> Call:
     layer, matrix = step.layer, taps_last(step)
     bits = layer.bits if packed and fits_32_bits(layer, 8 - layer.bits) else 8
     per_word = 32 // bits
+    in_place = layer.kernel == 1 and matrix.shape[1] % per_word == 0
     matrix = np.pad(matrix, ((0, -len(matrix) % 4), (0, -matrix.shape[1] % per_word)))
     words = pack_groups(matrix.reshape(len(matrix) // 4, 4, -1, 8 // bits, 4), bits).transpose(0, 2, 1)
     bias = np.pad(scaled_bias(layer, 8 - bits), (0, len(matrix) - len(layer.weights)))
@@ -60,10 +62,18 @@ def direct(step: Step, packed: bool = False) -> Call:
         "wide": int(layer.wide),
         "right_shift": scaled_shift(layer, 8 - bits),
     }
+    fields["reads_events"] = int(layer.inputs == (INPUT,))
     arrays = {"weights": words, "bias": bias}
     instructions = prod(step.out_shape[1:]) * (1.7 * matrix.size + 8 * len(matrix))
     return Call(
-        "direct", "eet_direct", "eet_direct.h", 900, instructions, fields, arrays, scratch_bytes=matrix.shape[1]
+        "direct",
+        "eet_direct",
+        "eet_direct.h",
+        900,
+        instructions,
+        fields,
+        arrays,
+        scratch_bytes=0 if in_place else matrix.shape[1],
     )
 
 

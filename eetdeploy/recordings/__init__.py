@@ -1,0 +1,1 @@
+"""Camera formats, data-set layouts and labels."""

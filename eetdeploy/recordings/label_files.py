@@ -1,0 +1,113 @@
+"""Label files: PoliMi's JSON, the lines of 3ET+, EV-Eye's annotator tables, and plain times and positions."""
+
+import csv
+import json
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+
+from eetdeploy.errors import InputError
+from eetdeploy.files import reading
+from eetdeploy.recordings.columns import by_names
+from eetdeploy.recordings.labels import Labels
+from eetdeploy.recordings.source import CutShort
+from eetdeploy.recordings.text_table import TextTable, open_text
+from eetdeploy.recordings.times import to_microseconds
+
+log = logging.getLogger(__name__)
+
+MAX_LABEL_BYTES = 256 << 20
+PERIOD_3ET_US = 10_000
+LINE_3ET = re.compile(r"\(" + r'[\s",;]+'.join([r"\s*(-?[\d.]+)"] * 3) + r"\s*\)")
+NOWHERE = (np.nan, np.nan)
+Row = tuple[float, float, float, bool]  # microseconds, x, y, visible
+
+
+def read_labels(path: Path, time_unit: str | None = None) -> Labels:
+    """The kind of file is told from its content. `time_unit` applies to a plain table whose header names none."""
+    with reading(path, "give a table with the columns t, x and y", csv.Error):
+        if path.stat().st_size > MAX_LABEL_BYTES:
+            raise InputError(f"it is larger than {MAX_LABEL_BYTES >> 20} MiB, the limit for labels")
+        with open_text(path) as file:
+            text = file.read()
+        if text.lstrip().startswith("{"):
+            rows = _polimi(text)
+        elif LINE_3ET.search(text[:4096]):
+            rows = _three_et(text)
+        elif "region_shape_attributes" in text[:4096].lower():
+            rows = _ev_eye(text)
+        else:
+            rows = _plain(path, time_unit) if text.strip() else []
+        return _checked(np.array(rows, float).reshape(-1, 4))
+
+
+def _checked(rows: np.ndarray) -> Labels:
+    """A row with neither a position nor a mark of a blink says nothing."""
+    rows = rows[np.isfinite(rows[:, 1:3]).all(axis=1) | (rows[:, 3] == 0)]
+    if not len(rows):
+        raise InputError("it holds no label")
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    visible = rows[:, 3] != 0
+    return Labels(to_microseconds(rows[:, 0], "us"), np.where(visible[:, None], rows[:, 1:3], np.nan), visible)
+
+
+def _polimi(text: str) -> list[Row]:
+    """Most entries in a blink have a centre too, which is not trusted."""
+    rows = []
+    for time, entry in json.loads(text).items():
+        x, y = entry.get("eye_center") or NOWHERE
+        rows.append((float(time), x, y, entry["blink_status"] == "NO_BLINK"))
+    return rows
+
+
+def _three_et(text: str) -> list[Row]:
+    """Line k is about the 10 ms that start at k * 10 ms."""
+    rows: list[Row] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if found := LINE_3ET.search(line):
+            x, y, closed = map(float, found.groups())
+            rows.append(((len(rows) + 0.5) * PERIOD_3ET_US, x, y, not closed))
+        elif "(" in line or (rows and any(map(str.isalnum, line))):
+            raise InputError(
+                f"line {number} is not of the form (x, y, close); repair it, since a line's place is its time"
+            )
+    return rows
+
+
+def _ev_eye(text: str) -> list[Row]:
+    """A frame's name ends in its time, and its first region is the pupil."""
+    lines = text.splitlines()
+    first = next(number for number, line in enumerate(lines) if "region_shape_attributes" in line.lower())
+    separator = max(",;\t", key=lines[first].count)
+    names = [name.strip(' "') for name in lines[first].lower().split(separator)]
+    rows, table = [], csv.DictReader(lines[first + 1 :], names, delimiter=separator, skipinitialspace=True)
+    for entry in table:
+        try:
+            shape = json.loads(entry["region_shape_attributes"] or "{}")
+            if "cx" in shape and float(entry["region_id"]) == 0:
+                rows.append((float(Path(entry["filename"]).stem.rpartition("_")[2]), shape["cx"], shape["cy"], True))
+        except ValueError:
+            number = first + 1 + table.line_num
+            raise InputError(
+                f"line {number} is not a frame's name and an ellipse; export the annotations again"
+            ) from None
+    return rows
+
+
+def _plain(path: Path, time_unit: str | None) -> list[Row]:
+    table = TextTable.open(path)
+    if table.names is None:
+        raise InputError("its columns have no names, so their order is not clear; add a header line such as t_us,x,y")
+    columns = by_names(table.names, "txy")
+    roles = [role for role in ("t", "x", "y", "visible", "blink") if role in columns.places]
+    places, blocks = [columns.places[role] for role in roles], [np.zeros((0, len(roles)))]
+    try:
+        blocks.extend(table.blocks(places, allow_gaps=places[1:]))
+    except CutShort as cut:
+        log.warning(f"Warning: {path} is cut short: {cut}")
+    values = dict(zip(roles, np.concatenate(blocks).T, strict=True))
+    hidden = np.zeros(len(values["t"]), bool) | (values.get("visible", 1) == 0) | (values.get("blink", 0) > 0)
+    t = to_microseconds(values["t"], columns.time_unit or time_unit)
+    return list(zip(t, values["x"], values["y"], ~hidden, strict=True))

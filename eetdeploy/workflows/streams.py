@@ -1,0 +1,187 @@
+"""Sets a recording up for cutting: its faults, its hot pixels, its ROI and its labels."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from eetdeploy.errors import InputError
+from eetdeploy.events.cutting import Cut, Cutter, Pixel
+from eetdeploy.events.roi import Roi
+from eetdeploy.events.window_file import MAX_WINDOWS
+from eetdeploy.events.windows import RuleChoice, WindowRule
+from eetdeploy.recordings.label_files import read_labels
+from eetdeploy.recordings.labels import Join, Labels
+from eetdeploy.recordings.layouts import find_recordings
+from eetdeploy.recordings.recording import Recording
+from eetdeploy.recordings.survey import Survey
+from eetdeploy.tracking import roi_search
+
+log = logging.getLogger(__name__)
+
+Size = tuple[int, int]
+# Beyond any event camera, so a sign of a wrong time unit.
+MAX_EVENTS_PER_US = 2000
+
+
+@dataclass(frozen=True)
+class StreamOptions(RuleChoice):
+    """The options of every command that reads a recording."""
+
+    input_format: str | None = None
+    sensor: Size | None = None
+    time_unit: str | None = None
+    columns: Sequence[str] | None = None
+    flip: str | None = None
+    rotate: int | None = None
+    roi: Roi | None = None
+    roi_size: Size | None = None
+    keep_hot_pixels: bool = False
+
+    def open(self, path: Path) -> Recording:
+        return Recording(
+            path, self.input_format, self.sensor, self.time_unit, self.flip or "", self.rotate or 0, self.columns
+        )
+
+    def warn_if_given(self, path: Path | str) -> None:
+        if given := [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value not in (None, False)]:
+            log.warning(f"Warning: {path} is a window file, which is taken as it is; {', '.join(given)} does not apply")
+
+
+@dataclass(frozen=True)
+class Labelling:
+    labels: Path | None = None
+    label_offset_ms: float = 0
+
+    def recordings_in(self, sources: Sequence[Path]) -> list[Path]:
+        paths = find_recordings(sources, [self.labels] if self.labels else [])
+        if self.labels and not self.labels.is_dir() and len(paths) > 1:
+            raise InputError(f"--labels {self.labels} is one file, for {len(paths)} recordings; give a folder of them")
+        return paths
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What has to be known before a stream is cut."""
+
+    recording: Recording
+    survey: Survey
+    sensor: Size
+    roi: Roi
+    hot_pixels: list[Pixel]
+
+    def cuts(self, rule: WindowRule, keep_outside: bool = False) -> Iterator[Cut]:
+        """The second pass over the recording."""
+        with self.recording.blamed():
+            if rule.window_us and self.survey.duration > MAX_WINDOWS * rule.window_us:
+                hours = self.survey.duration / 3.6e9
+                raise InputError(
+                    f"its {hours:,.0f} hours make over {MAX_WINDOWS:,} windows; check --time-unit, or split it"
+                )
+        cutter = Cutter(rule, self.roi, self.hot_pixels, self.sensor, keep_outside)
+        with tqdm(
+            total=self.survey.events, desc="windows", unit=" events", unit_scale=True, disable=None, leave=False
+        ) as bar:
+            for events in self.recording.batches():
+                with self.recording.blamed():
+                    yield from cutter.feed(events)
+                bar.update(len(events))
+        yield from cutter.finish()
+
+
+def find_setup(
+    recording: Recording,
+    roi: Roi | None = None,
+    roi_size: Size | None = None,
+    keep_hot_pixels: bool = False,
+    labels: Labels | None = None,
+) -> Setup:
+    """Read a recording once to find its hot pixels and, unless it is given, its ROI, as `eetdeploy track` does."""
+    sensor = recording.sensor
+    if sensor is None:
+        first = next(filter(len, recording.batches(any_time_unit=True)), None)
+        reach = f", and its first events reach {first.x.max() + 1}x{first.y.max() + 1}" if first else ""
+        raise InputError(f"{recording.path} does not state its sensor's size{reach}; add --sensor WxH")
+    size = (roi.width, roi.height) if roi else roi_size or roi_search.default_roi_size(sensor)
+    if size[0] + (roi.x if roi else 0) > sensor[0] or size[1] + (roi.y if roi else 0) > sensor[1]:
+        raise InputError(f"the ROI reaches beyond the {sensor[0]}x{sensor[1]} sensor of {recording.path}; change --roi")
+    survey = Survey.of(recording, roi_search.sample_size(sensor))
+    _refuse_or_warn(recording, survey)
+    hot = [] if keep_hot_pixels else survey.hot_pixels()
+    roi_from = "as given"
+    if roi is None:
+        if labels is not None and labels.visible.any():
+            positions, roi_from = labels.center[labels.visible], "from the labels"
+        else:
+            positions = roi_search.sightings(survey.samples, hot, sensor, size)
+            roi_from = f"from {len(positions):,} sightings of the pupil"
+        if not len(positions):
+            log.warning(f"Warning: no pupil was seen in {recording.path}, so the ROI is the sensor's middle; see --roi")
+        roi = roi_search.roi_around(positions, sensor, size)
+    log.info(f"{recording.path}: ROI {roi} ({roi_from}), {len(hot)} hot pixels masked")
+    return Setup(recording, survey, sensor, roi, hot)
+
+
+def _refuse_or_warn(recording: Recording, survey: Survey) -> None:
+    faults = recording.faults
+    with recording.blamed():
+        if faults.stray > survey.events:
+            raise InputError(f"{faults.stray:,} of its events are off the sensor; check --sensor and --input-format")
+        if not survey.events:
+            raise InputError("it holds no events; record or copy it again")
+        if survey.late_events > survey.events / 2:
+            raise InputError("most of its events are out of order; sort them by time, or check --input-format")
+        if survey.events > MAX_EVENTS_PER_US * max(survey.duration, 10):
+            raise InputError(
+                f"its {survey.events:,} events span {survey.duration} us, which no camera does; check --time-unit"
+            )
+    warn_of_faults(recording, survey)
+
+
+def warn_of_faults(recording: Recording, survey: Survey) -> None:
+    faults = recording.faults
+    if faults.cut_short:
+        log.warning(
+            f"Warning: {recording.path} is cut short: {faults.cut_short}. Its {survey.events:,} whole events are used"
+        )
+    if faults.stray:
+        log.warning(f"Warning: {recording.path} has {faults.stray:,} events off the sensor, which are left out")
+    if survey.backward_steps:
+        log.warning(
+            f"Warning: the clock of {recording.path} steps back {survey.backward_steps:,} times, by up to "
+            f"{survey.largest_lag:,}. Late events count as arriving on time"
+        )
+
+
+def find_labels(recording: Recording, labelling: Labelling, time_unit: str | None) -> Labels | None:
+    """From the file or the folder of `--labels`, or else from where the data set keeps them. Turned like the events."""
+    given = labelling.labels
+    path = given or recording.layout.labels
+    if given and given.is_dir():
+        wanted = (recording.layout.label_name or "").lower()
+        path = next((each for each in sorted(given.rglob("*")) if each.name.lower() == wanted), recording.layout.labels)
+        if path is None:
+            log.warning(f"Warning: {given} has no {wanted or 'labels'} for {recording.path}")
+    if path is None:
+        return None
+    labels = read_labels(path, time_unit)
+    x, y = recording.orientation.apply(labels.center[:, 0], labels.center[:, 1], recording.stored_sensor or (0, 0))
+    return replace(labels, t=labels.t + round(1000 * labelling.label_offset_ms), center=np.column_stack([x, y]))
+
+
+def check_join(setup: Setup, join: Join) -> None:
+    """Labels that fit nowhere are on another clock, which must not go unnoticed until after training."""
+    if not join.matched_windows:
+        survey, t = setup.survey, join.labels.t
+        raise InputError(
+            f"no label meets a window of {setup.recording.path}: its events run from {survey.t_first} to "
+            f"{survey.t_latest} us and the labels from {t[0]} to {t[-1]}; "
+            "check --labels, --time-unit and --label-offset-ms"
+        )
+    log.info(
+        f"{join.unmatched_windows:,} of {join.windows:,} windows found no label, and "
+        f"{join.unmatched_labels:,} of {len(join.labels):,} labels no window"
+    )
