@@ -27,7 +27,8 @@ EET_INLINE eet_status eet_cmsis_convolve(const eet_layer *layer, uint8_t *arena)
 {
     const cmsis_nn_context context = {arena + layer->scratch, (int32_t)layer->scratch_bytes};
     const cmsis_nn_conv_params parameters = {
-        .stride = {1, 1}, .padding = {layer->pad, layer->pad}, .dilation = {1, 1}, .activation = eet_cmsis_range(layer)};
+        .stride = {1, 1}, .padding = {layer->pad, layer->pad},
+        .dilation = {1, 1}, .activation = eet_cmsis_range(layer)};
     const cmsis_nn_per_channel_quant_params scales = {(int32_t *)layer->multipliers, (int32_t *)layer->shifts};
     const cmsis_nn_dims in = {1, layer->in_rows, layer->in_columns, layer->in_channels};
     const cmsis_nn_dims out = {1, layer->out_rows, layer->out_columns, layer->out_channels};

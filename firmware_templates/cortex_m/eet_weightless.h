@@ -40,7 +40,8 @@ EET_INLINE eet_status eet_combine(const eet_layer *layer, uint8_t *arena)
         for (int32_t operand = 1; operand < layer->operand_count; operand++)
             rest += values[layer->operands[operand] + (uint32_t)index];
         const int32_t first = values[layer->operands[0] + (uint32_t)index];
-        values[layer->output + (uint32_t)index] = (int8_t)eet_clamp(layer->subtract ? first - rest : first + rest, -128, 127);
+        const int32_t result = layer->subtract ? first - rest : first + rest;
+        values[layer->output + (uint32_t)index] = (int8_t)eet_clamp(result, -128, 127);
     }
     return EET_OK;
 }

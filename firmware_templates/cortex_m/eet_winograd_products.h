@@ -58,7 +58,8 @@ typedef void eet_products(const uint32_t *tiles, const uint32_t *weights, int32_
 
 EET_INLINE void eet_portable_products(const uint32_t *tiles, const uint32_t *weights, int32_t *sums, int chunks)
 {
-    static const int8_t row_signs[2][4] = {{1, 0, 1, 1}, {0, 1, 1, -1}}, column_signs[2][4] = {{1, 1, 1, 0}, {1, -1, 0, 1}};
+    static const int8_t row_signs[2][4] = {{1, 0, 1, 1}, {0, 1, 1, -1}};
+    static const int8_t column_signs[2][4] = {{1, 1, 1, 0}, {1, -1, 0, 1}};
     uint32_t totals[16] = {0};
     for (int place = 0; place < 16; place++)
         for (int chunk = 0; chunk < chunks; chunk++, tiles += 4, weights += 4)

@@ -20,7 +20,7 @@ KERNEL_SETS = ("cmsis-nn", "fast", "small")
 RESTING_DEPTH = 3
 # Scheduling before register allocation makes GCC spill in the transforms.
 OWN_OPTIMISATION = "-O3 -fno-schedule-insns"
-HEADER_NEEDS = {"eet_winograd.h": ["eet_winograd_products.h"]}
+HEADER_NEEDS = {"eet_winograd.h": ["eet_winograd_products.h", "eet_winograd_transforms.h"]}
 
 
 @dataclass(frozen=True, eq=False)
