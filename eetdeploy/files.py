@@ -25,6 +25,11 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        # The user knows the file by its final name, and a full disk names none.
+        if error.errno and str(error.filename) in ("None", str(scratch)):
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -3,14 +3,15 @@
 # Equal bits need the same processor, torch version and thread count, so expect close scores and other hashes.
 set -eu
 data=$1 out=$2
+rule="--window-ms 5 --min-events 150"
 export OMP_NUM_THREADS=1
 mkdir -p "$out"
 
 eetdeploy train --run runs/eetnet --data "$data" --val-users 19 --test-users 5,15 --epochs 16
 for bits in 8 4 1248; do
-    eetdeploy qat --run runs/eetnet --bits $bits --epochs 3
+    eetdeploy qat --run runs/eetnet --bits $bits --epochs 3 $rule
     cp runs/eetnet/models/int-$bits.safetensors "$out/eetnet-r$bits.safetensors"
 done
 
-eetdeploy qat --run runs/nano --arch eetnet-nano --data "$data" --val-users 19 --test-users 5,15
+eetdeploy qat --run runs/nano --arch eetnet-nano --data "$data" --val-users 19 --test-users 5,15 $rule
 cp runs/nano/models/int-8.safetensors "$out/eetnet-nano.safetensors"

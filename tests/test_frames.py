@@ -33,6 +33,12 @@ def test_fold_orders_channels_by_row_column_and_polarity():
     assert np.argwhere(frame).tolist() == [[2, 0, 0], [5, 1, 2]]
 
 
+def test_a_flood_on_one_pixel_does_not_wrap_the_counters_of_a_batch():
+    flood = np.zeros(70_000, np.uint16)
+    windows = Windows("a", (2, 1), Roi(0, 0, 2, 1), flood, flood, flood.astype(np.uint8), np.array([0, 32_767, 70_000]))
+    assert next(FrameRecipe(2, 1, gain=127).batches(windows)).ravel().tolist() == [-128, 0, -128, 0]
+
+
 def test_binary_frames_stop_at_one_event():
     frame = frame_of(FrameRecipe(2, 1, "polarity", gain=9, binary=True), Roi(0, 0, 2, 1), *[(1, 0, 1)] * 5)
     assert frame.ravel().tolist() == [0, 0, 0, 9]

@@ -58,7 +58,9 @@ class Cutter:
         """The windows that these events complete."""
         if not len(events):
             return
-        t = np.maximum.accumulate(np.maximum(events.t, self._now))
+        t = events.t
+        if t[0] < self._now or (t[1:] < t[:-1]).any():
+            t = np.maximum.accumulate(np.maximum(t, self._now))
         self._start, self._now = int(t[0]) if self._start is None else self._start, int(t[-1])
         inside, cool = self.roi.contains(events.x, events.y), self._not_hot(events)
         kept = cool if self.keep_outside else cool & inside

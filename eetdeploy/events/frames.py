@@ -82,14 +82,17 @@ class FrameRecipe:
         by_column, by_row = self._counter_tables(windows.roi)
         counters = 2 * self.width * self.height
         # Events outside the ROI all land in one spare cell at the end.
-        counts, values = np.zeros(counters + 2, np.intp), channels * rows * columns
+        values, fullest = channels * rows * columns, np.diff(windows.offsets).max(initial=0)
+        counts = np.zeros(counters + 2, np.int16 if fullest < 1 << 15 else np.int32)  # small, to stay in the cache
         for start in range(0, len(windows), size):
             frames = np.zeros((min(size, len(windows) - start), values + 2), np.int8)
             for index, frame in enumerate(frames, start):
                 x, y, p = windows.events(index)
-                touched = by_column.take(x, mode="clip") + by_row.take(y, mode="clip")
-                touched = np.minimum(touched, counters, out=touched) + p
-                np.add.at(counts, touched, 1)
+                touched = by_column.take(x, mode="clip")
+                touched += by_row.take(y, mode="clip")
+                np.minimum(touched, counters, out=touched)
+                touched += p
+                np.add.at(counts, touched, counts.dtype.type(1))
                 self._fill(frame, counts, touched)
                 counts[touched] = 0
             yield frames[:, :values].reshape(-1, rows, columns, channels).transpose(0, 3, 1, 2)
