@@ -1,6 +1,6 @@
 """The figures of the model cards.
 
-    python benchmarks/shipped_models.py eye_windows/user05.h5 eye_windows/user15.h5
+python benchmarks/shipped_models.py eye_windows/user05.h5 eye_windows/user15.h5
 """
 
 import sys

@@ -8,7 +8,7 @@ from eetdeploy.errors import InputError
 from eetdeploy.events.roi import Roi
 from eetdeploy.graph.layers import Shape
 
-KINDS = ("regression", "grid", "heatmap")
+KINDS = ("regression", "rated", "grid", "heatmap")
 MAX_GRID_SIDE = 64
 WHOLE_ROI = 1 << 16  # a place is a fraction of the ROI, in these units
 SUBPIXELS = 256  # per sensor pixel, and per cell
@@ -46,6 +46,7 @@ class Head:
     """An output's real value is the integer times 2^exponent. Scores are base-2 logarithms of probabilities.
 
     regression  x and y, from -1 to 1 across the ROI.
+    rated       the same, and a confidence from 0 to 1.
     grid        a score per cell, row by row, and a last one for "not visible".
     heatmap     planes of scores, x offsets and y offsets (in cells). "Not visible" has the fixed score 0.
     """
@@ -65,8 +66,13 @@ class Head:
 
     @property
     def input_shape(self) -> Shape:
-        shapes = {"regression": (2, 1, 1), "grid": (self.rows * self.columns + 1, 1, 1)}
+        shapes = {"regression": (2, 1, 1), "rated": (3, 1, 1), "grid": (self.rows * self.columns + 1, 1, 1)}
         return shapes.get(self.kind, (3, self.rows, self.columns))
+
+    @property
+    def has_cells(self) -> bool:
+        """Only such a head can say "not visible"."""
+        return self.kind in ("grid", "heatmap")
 
     @property
     def reach(self) -> int:
@@ -74,15 +80,18 @@ class Head:
         return 2 if self.kind == "grid" else 1
 
     def __str__(self) -> str:
-        return self.kind if self.kind == "regression" else f"{self.kind} {self.columns} x {self.rows}"
+        return f"{self.kind} {self.columns} x {self.rows}" if self.has_cells else self.kind
 
     def decode(self, outputs: np.ndarray, roi: Roi) -> Estimates:
         outputs = outputs.astype(np.int64)
-        if self.kind == "regression":
-            place = WHOLE_ROI // 2 + self._fixed(outputs.reshape(-1, 2), 15, WHOLE_ROI // 2)
-            visible, confidence = np.ones(len(place), bool), np.full(len(place), 255)
-        else:
+        if self.has_cells:
             place, visible, confidence = self._soft_peak(*self._cells(outputs))
+        else:
+            outputs = outputs.reshape(-1, self.input_shape[0])
+            place = WHOLE_ROI // 2 + self._fixed(outputs[:, :2], 15, WHOLE_ROI // 2)
+            visible, confidence = np.ones(len(place), bool), np.full(len(place), 255)
+            if self.kind == "rated":
+                confidence = np.maximum(self._fixed(outputs[:, 2], 8, 255), 0)
         fixed = np.array([roi.x, roi.y]) * SUBPIXELS - SUBPIXELS // 2 + (place * roi.size >> 8)
         return Estimates(fixed * visible[:, None], visible, confidence)
 

@@ -11,6 +11,8 @@ WIDTHS = (1, 2, 4, 8)
 MAX_SHIFT = 15
 # One step of the 8-bit bias, in units of the accumulator.
 BIAS_STEP = 128
+# Operations on vectors, which have the shape (C, 1, 1). They have no weights, and neither pool nor add.
+VECTOR_OPS = ("concat", "onehot", "blend")
 
 Shape = tuple[int, int, int]  # channels, rows, columns
 
@@ -50,6 +52,13 @@ class Layer:
 
     `weight` is int8 [O, C, k, k] for "conv", and [O, C*H*W] for "linear". With `pool_first` off, the inputs are
     combined before they are pooled.
+
+    Three more operations take vectors:
+
+        concat  its inputs, one after the other.
+        onehot  in each group of `classes` values, 127 at the first of the largest, and 0 elsewhere.
+        blend   of (gate, a, b): b + floor((a - b) * share / 128 + 1/2). A gate of 0 or less is the share 0, 1 to 63 are
+                themselves, and 64 to 127 are one more, so that 127 gives a. The gate has one value, or one per value.
     """
 
     name: str
@@ -65,10 +74,11 @@ class Layer:
     pool: Pool | None = None
     eltwise: str | None = None  # "add" or "sub"
     pool_first: bool = True
+    classes: int = 0
 
     @property
     def weights(self) -> np.ndarray:
-        """`weight`, for code that has already ruled out a pass layer."""
+        """`weight`, for code that has already ruled out a layer without."""
         assert self.weight is not None
         return self.weight
 
@@ -100,9 +110,12 @@ class Layer:
     def pooled_shape(self, shape: Shape) -> Shape:
         return self.pool.shape_after(shape) if self.pool else shape
 
-    def output_shape(self, shape: Shape) -> Shape:
-        channels, rows, columns = self.pooled_shape(shape)
-        if self.op == "pass":
+    def output_shape(self, *shapes: Shape) -> Shape:
+        """Given its inputs' shapes."""
+        if self.op == "concat":
+            return sum(shape[0] for shape in shapes), 1, 1
+        channels, rows, columns = self.pooled_shape(shapes[-1])
+        if self.op == "pass" or self.op in VECTOR_OPS:
             return channels, rows, columns
         if self.op == "linear":
             return len(self.weights), 1, 1
@@ -110,10 +123,21 @@ class Layer:
         return len(self.weights), rows + growth, columns + growth
 
     def describe(self) -> str:
+        if self.op in VECTOR_OPS:
+            return f"onehot of {self.classes}" if self.op == "onehot" else self.op
         combining = [str(self.pool or ""), self.eltwise or ""]
         weights = {"conv": f"conv {self.kernel}x{self.kernel}", "linear": "linear", "pass": ""}[self.op]
         parts = [*(combining if self.pool_first else combining[::-1]), weights, self.activation or ""]
         return ", ".join(part for part in [*parts, "32-bit" if self.wide else ""] if part) or "copy"
+
+
+@dataclass(frozen=True)
+class State:
+    """A vector that layers read by `name`. It is zero at first, and then what layer `source` made one step before."""
+
+    name: str
+    source: str
+    size: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +146,28 @@ class Graph:
 
     input_shape: Shape
     layers: tuple[Layer, ...]
+    states: tuple[State, ...] = ()
 
     @cached_property
     def shapes(self) -> dict[str, Shape]:
-        shapes = {INPUT: self.input_shape}
+        shapes = {INPUT: self.input_shape} | {state.name: (state.size, 1, 1) for state in self.states}
         for layer in self.layers:
-            shapes[layer.name] = layer.output_shape(shapes[layer.inputs[0]])
+            shapes[layer.name] = layer.output_shape(*(shapes[name] for name in layer.inputs))
         return shapes
+
+    @property
+    def state_size(self) -> int:
+        """Outside the graph, the states are one int8 vector, in their order."""
+        return sum(state.size for state in self.states)
+
+    @cached_property
+    def remembering(self) -> frozenset[str]:
+        """The tensors that depend on earlier steps. All others follow from the present input alone."""
+        names = {state.name for state in self.states}
+        for layer in self.layers:
+            if names.intersection(layer.inputs):
+                names.add(layer.name)
+        return frozenset(names)
 
     @property
     def output(self) -> Layer:

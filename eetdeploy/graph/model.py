@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from eetdeploy.errors import InputError
 from eetdeploy.events.frames import FrameRecipe
 from eetdeploy.events.windows import NO_RULE, WindowRule, Windows
@@ -14,7 +16,10 @@ from eetdeploy.graph.reference import run_graph
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """An integer graph. With a recipe and a head it is a tracker; without them it only maps tensors to tensors."""
+    """An integer graph. With a recipe and a head it is a tracker; without them it only maps tensors to tensors.
+
+    A tracker with `whole_sensor` was trained on all of the sensor, so that is its ROI unless another is given.
+    """
 
     name: str
     graph: Graph
@@ -22,6 +27,7 @@ class Model:
     head: Head | None = None
     rule: WindowRule = NO_RULE
     provenance: dict[str, Any] = field(default_factory=dict)
+    whole_sensor: bool = False
 
     def __post_init__(self) -> None:
         check_graph(self.graph)
@@ -47,8 +53,18 @@ class Model:
             raise InputError(f"model {self.name} has no frame recipe and head, so it cannot track; choose another")
         return self.recipe, self.head
 
-    def estimate(self, windows: Windows) -> Estimates:
-        """The pupil's position in each window, exactly as the firmware computes it."""
+    def new_state(self) -> np.ndarray:
+        """What the model remembers before its first window. It is empty if the model has no memory."""
+        return np.zeros(self.graph.state_size, np.int8)
+
+    def estimate(self, windows: Windows, state: np.ndarray | None = None) -> Estimates:
+        """The pupil's position in each window, exactly as the firmware computes it.
+
+        To go on with a sequence in the next call, pass a `state` from `new_state()`. It is updated in place.
+        """
         recipe, head = self.tracker_parts()
-        outputs = (run_graph(self.graph, frames) for frames in recipe.batches(windows, 16))
+        state = self.new_state() if state is None else state
+        if state.shape != (self.graph.state_size,) or state.dtype != np.int8:
+            raise InputError(f"the state is not one of model {self.name}; get one from its new_state()")
+        outputs = (run_graph(self.graph, frames, state) for frames in recipe.batches(windows, 16))
         return Estimates.join([head.decode(output, windows.roi) for output in outputs])

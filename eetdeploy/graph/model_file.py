@@ -13,7 +13,7 @@ from eetdeploy.events.frames import FrameRecipe
 from eetdeploy.events.windows import WindowRule
 from eetdeploy.files import PACKAGE
 from eetdeploy.graph.heads import Head
-from eetdeploy.graph.layers import Graph, Layer, Pool
+from eetdeploy.graph.layers import Graph, Layer, Pool, State
 from eetdeploy.graph.model import Model
 from eetdeploy.graph.tensor_file import SUFFIX, TensorFormat
 
@@ -33,7 +33,7 @@ def model_bytes(model: Model) -> bytes:
 def model_hash(model: Model) -> str:
     """Sixteen hex digits that identify what a model computes. Its name and provenance do not count."""
     header, tensors = _describe(model)
-    computing = {key: header[key] for key in ("input_shape", "layers", "recipe", "head", "rule")}
+    computing = {key: header[key] for key in header.keys() - {"name", "provenance"}}
     digest = hashlib.sha256(json.dumps(computing, sort_keys=True).encode())
     for tensor in tensors.values():
         digest.update(tensor.tobytes())
@@ -52,13 +52,16 @@ def load_model(source: Path | str) -> Model:
     if not path.is_file():
         raise InputError(f"{source}: no such model; give a model file, or one of {', '.join(shipped_models())}")
     with MODEL_FORMAT.read(path) as (header, tensors):
+        layers = tuple(_layer(entry, tensors) for entry in header["layers"])
+        states = tuple(State(**entry) for entry in header.get("states", ()))
         return Model(
             name=header["name"],
-            graph=Graph(tuple(header["input_shape"]), tuple(_layer(entry, tensors) for entry in header["layers"])),
+            graph=Graph(tuple(header["input_shape"]), layers, states),
             recipe=FrameRecipe(**header["recipe"]) if header["recipe"] else None,
             head=Head(**header["head"]) if header["head"] else None,
             rule=WindowRule(**header["rule"]),
             provenance=header["provenance"],
+            whole_sensor=header.get("whole_sensor") is True,
         )
 
 
@@ -67,14 +70,22 @@ def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     header = {
         "name": model.name,
         "input_shape": model.graph.input_shape,
-        "layers": [{key: value for key, value in asdict(layer).items() if key not in ARRAYS} for layer in layers],
+        "layers": [_entry(layer) for layer in layers],
         "recipe": model.recipe and asdict(model.recipe),
         "head": model.head and asdict(model.head),
         "rule": asdict(model.rule),
         "provenance": model.provenance,
     }
+    # Left out where unused, so that a model's hash does not depend on features that it lacks.
+    optional = {"states": [asdict(state) for state in model.graph.states], "whole_sensor": model.whole_sensor}
+    header |= {key: value for key, value in optional.items() if value}
     arrays = {f"{layer.name}.{key}": getattr(layer, key) for layer in layers for key in ARRAYS}
     return header, {name: array for name, array in arrays.items() if array is not None}
+
+
+def _entry(layer: Layer) -> dict[str, Any]:
+    left_out = ARRAYS if layer.classes else (*ARRAYS, "classes")
+    return {key: value for key, value in asdict(layer).items() if key not in left_out}
 
 
 def _layer(entry: dict[str, Any], tensors: dict[str, np.ndarray]) -> Layer:

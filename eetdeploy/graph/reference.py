@@ -5,23 +5,50 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eetdeploy.graph.layers import INPUT, Graph, Layer, Pool
+from eetdeploy.graph.layers import INPUT, VECTOR_OPS, Graph, Layer, Pool
 
 
-def run_graph(graph: Graph, frames: np.ndarray) -> np.ndarray:
+def run_graph(graph: Graph, frames: np.ndarray, state: np.ndarray | None = None) -> np.ndarray:
     """The last layer's output: int32 if it is wide, else int8."""
-    return trace_graph(graph, frames)[graph.output.name]
+    return trace_graph(graph, frames, state)[graph.output.name]
 
 
-def trace_graph(graph: Graph, frames: np.ndarray) -> dict[str, np.ndarray]:
-    """Every tensor, by name."""
+def trace_graph(graph: Graph, frames: np.ndarray, state: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """Every tensor, by name. With states, the frames are consecutive steps: `state` is read, and updated in place."""
     tensors = {INPUT: frames}
     for layer in graph.layers:
-        tensors[layer.name] = run_layer(layer, [tensors[name] for name in layer.inputs])
+        if layer.name not in graph.remembering:
+            tensors[layer.name] = run_layer(layer, [tensors[name] for name in layer.inputs])
+    if not graph.states:
+        return tensors
+    state = np.zeros(graph.state_size, np.int8) if state is None else state
+    steps = [_step(graph, {name: each[[n]] for name, each in tensors.items()}, state) for n in range(len(frames))]
+    return tensors | {name: np.concatenate([step[name] for step in steps]) for name in graph.remembering}
+
+
+def states_after(graph: Graph, tensors: dict[str, np.ndarray]) -> np.ndarray:
+    """From a trace, the state vector after each step, int8 [N, state_size]."""
+    nothing = np.zeros((len(tensors[INPUT]), 0), np.int8)
+    return np.hstack([nothing, *(tensors[state.source][:, :, 0, 0] for state in graph.states)])
+
+
+def _step(graph: Graph, tensors: dict[str, np.ndarray], state: np.ndarray) -> dict[str, np.ndarray]:
+    parts = np.split(
+        state.reshape(1, -1, 1, 1).copy(), np.cumsum([each.size for each in graph.states[:-1]], dtype=int), 1
+    )
+    tensors |= {each.name: part for each, part in zip(graph.states, parts, strict=True)}
+    for layer in graph.layers:
+        if layer.name in graph.remembering:
+            tensors[layer.name] = run_layer(layer, [tensors[name] for name in layer.inputs])
+    state[:] = states_after(graph, tensors)[0]
     return tensors
 
 
 def run_layer(layer: Layer, operands: list[np.ndarray]) -> np.ndarray:
+    if layer.op in VECTOR_OPS:
+        if layer.op == "concat":
+            return np.concatenate(operands, axis=1)
+        return onehot(operands[0], layer.classes) if layer.op == "onehot" else blend(*operands)
     if layer.pool_first:
         values = combine([pool(operand, layer.pool) for operand in operands], layer.eltwise)
     else:
@@ -54,6 +81,18 @@ def combine(operands: list[np.ndarray], eltwise: str | None) -> np.ndarray:
         return operands[0]
     rest = np.sum(operands[1:], axis=0, dtype=np.int32)
     return np.clip(operands[0] + (rest if eltwise == "add" else -rest), -128, 127).astype(np.int8)
+
+
+def onehot(values: np.ndarray, classes: int) -> np.ndarray:
+    """With three classes, (5, 9, 9) becomes (0, 127, 0)."""
+    best = values.reshape(len(values), -1, classes).argmax(axis=2)
+    return ((best[:, :, None] == np.arange(classes)) * np.int8(127)).reshape(values.shape)
+
+
+def blend(gate: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Between a = 100 and b = 0, the gates 0, 32 and 127 give 0, 25 and 100."""
+    share = np.maximum(gate, 0).astype(np.int32)
+    return (b + rescale((a.astype(np.int32) - b) * (share + (share >> 6)), 7)).astype(np.int8)
 
 
 def accumulate(values: np.ndarray, layer: Layer) -> np.ndarray:

@@ -47,7 +47,11 @@ class StreamOptions(RuleChoice):
         )
 
     def warn_if_given(self, path: Path | str) -> None:
-        if given := [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value is not None and value is not False]:
+        if given := [
+            f"--{name.replace('_', '-')}"
+            for name, value in vars(self).items()
+            if value is not None and value is not False
+        ]:
             log.warning(f"Warning: {path} is a window file, which is taken as it is; {', '.join(given)} does not apply")
 
 
