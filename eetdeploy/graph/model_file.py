@@ -67,7 +67,7 @@ def load_model(source: Path | str) -> Model:
 
 def _describe(model: Model) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     layers = model.graph.layers
-    header = {
+    header: dict[str, Any] = {
         "name": model.name,
         "input_shape": model.graph.input_shape,
         "layers": [_entry(layer) for layer in layers],

@@ -20,16 +20,19 @@ def rule_of(model: Estimator) -> WindowRule:
 
 
 class Follower:
-    """Turns consecutive windows into rows, and remembers the last position for those that are held."""
+    """Turns consecutive windows into rows, and remembers the last position for those that are held.
+
+    A held window is no step for a model with a state.
+    """
 
     def __init__(self, model: Estimator) -> None:
         model.tracker_parts()
-        self._model = model
+        self._model, self.state = model, model.new_state()
         self._last = np.array([np.nan, np.nan, 0])  # x, y and confidence
 
     def __call__(self, cut: Cut) -> Track:
         windows, busy = cut.windows, np.flatnonzero(cut.enough)
-        estimates = self._model.estimate(windows if cut.enough.all() else windows.select(busy))
+        estimates = self._model.estimate(windows if cut.enough.all() else windows.select(busy), self.state)
         # Row 0 is the position from before this cut.
         fresh = np.vstack([self._last, np.column_stack([estimates.positions, estimates.confidence])[estimates.visible]])
         rows = fresh[np.searchsorted(busy[estimates.visible], np.arange(len(windows)), side="right")]
@@ -68,6 +71,10 @@ class Tracker:
         rows = self._rows(self._cutter.finish())
         self._follow = Follower(self._model)
         return rows
+
+    def reset(self) -> None:
+        """Make the model forget what it has seen. The open window and the held position stay."""
+        self._follow.state[:] = 0
 
     def _rows(self, cuts: Iterable[Cut]) -> Track:
         return Track.join([self._follow(cut) for cut in cuts])

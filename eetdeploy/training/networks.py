@@ -72,7 +72,7 @@ class Network(nn.Module):
 
     def __init__(self, blueprint: Model, stage_type: type[Stage]) -> None:
         super().__init__()
-        self.blueprint, self.rule = blueprint, blueprint.rule
+        self.blueprint, self.rule, self.whole_sensor = blueprint, blueprint.rule, blueprint.whole_sensor
         layers = blueprint.graph.layers
         pooled = [following.pool == HALVING_POOL for following in layers[1:]] + [False]
         self.stages = [stage_type(*pair) for pair in zip(layers, pooled, strict=True) if pair[0].op != "pass"]
@@ -100,8 +100,11 @@ class Network(nn.Module):
     def set_progress(self, progress: float) -> None:
         """Told how far training has come, from 0 to 1."""
 
+    def new_state(self) -> np.ndarray:
+        return np.zeros(self.blueprint.graph.state_size, np.float32)
+
     @torch.no_grad()
-    def estimate(self, windows: Windows) -> Estimates:
+    def estimate(self, windows: Windows, state: np.ndarray | None = None) -> Estimates:
         self.eval()
         recipe, head = self.tracker_parts()
         head = replace(head, exponent=FLOAT_EXPONENT)

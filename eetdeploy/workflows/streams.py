@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from eetdeploy.errors import InputError
 from eetdeploy.events.cutting import Cut, Cutter, Pixel
-from eetdeploy.events.roi import Roi
+from eetdeploy.events.roi import MAX_ROI_SIDE, Roi
 from eetdeploy.events.window_file import MAX_WINDOWS
 from eetdeploy.events.windows import RuleChoice, WindowRule
 from eetdeploy.recordings.label_files import read_labels
@@ -18,6 +18,7 @@ from eetdeploy.recordings.labels import Join, Labels
 from eetdeploy.recordings.layouts import find_recordings
 from eetdeploy.recordings.recording import Recording
 from eetdeploy.recordings.survey import Survey
+from eetdeploy.scoring.metrics import Estimator
 from eetdeploy.tracking import roi_search
 
 log = logging.getLogger(__name__)
@@ -102,20 +103,28 @@ def find_setup(
     roi_size: Size | None = None,
     keep_hot_pixels: bool = False,
     labels: Labels | None = None,
+    model: Estimator | None = None,
 ) -> Setup:
-    """Read a recording once to find its hot pixels and, unless it is given, its ROI, as `eetdeploy track` does."""
+    """Read a recording once to find its hot pixels and, unless it is given, its ROI, as `eetdeploy track` does.
+
+    For a `model` that was trained on whole sensors, the ROI is the whole sensor.
+    """
     sensor = recording.sensor
     if sensor is None:
         first = next(filter(len, recording.batches(any_time_unit=True)), None)
         reach = f", and its first events reach {first.x.max() + 1}x{first.y.max() + 1}" if first else ""
         raise InputError(f"{recording.path} does not state its sensor's size{reach}; add --sensor WxH")
+    roi_from = "as given"
+    if model and model.whole_sensor and not (roi or roi_size):
+        if max(sensor) > MAX_ROI_SIDE:
+            raise InputError(f"{recording.path} is wider than the {MAX_ROI_SIDE} pixels of the largest ROI; add --roi")
+        roi, roi_from = Roi(0, 0, *sensor), "the whole sensor"
     size = (roi.width, roi.height) if roi else roi_size or roi_search.default_roi_size(sensor)
     if size[0] + (roi.x if roi else 0) > sensor[0] or size[1] + (roi.y if roi else 0) > sensor[1]:
         raise InputError(f"the ROI reaches beyond the {sensor[0]}x{sensor[1]} sensor of {recording.path}; change --roi")
     survey = Survey.of(recording, roi_search.sample_size(sensor))
     _refuse_or_warn(recording, survey)
     hot = [] if keep_hot_pixels else survey.hot_pixels()
-    roi_from = "as given"
     if roi is None:
         if labels is not None and labels.visible.any():
             positions, roi_from = labels.center[labels.visible], "from the labels"

@@ -52,7 +52,7 @@ class Tracking:
     @staticmethod
     def of_recording(model: Estimator, recording: Recording, options: StreamOptions) -> "Tracking":
         rule = options.applied_to(rule_of(model))
-        setup = find_setup(recording, options.roi, options.roi_size, options.keep_hot_pixels)
+        setup = find_setup(recording, options.roi, options.roi_size, options.keep_hot_pixels, model=model)
         return Tracking(model, recording.path, setup.sensor, setup.roi, rule, setup)
 
     def parts(self, keep_outside: bool = False) -> Iterator[tuple[Windows, Track]]:
@@ -69,9 +69,10 @@ class Tracking:
             follow = Follower(self.model)
             yield from ((cut.windows, follow(cut), cut.inside) for cut in self.setup.cuts(self.rule, keep_outside))
             return
+        state = self.model.new_state()
         with tqdm(desc="windows", unit=" events", unit_scale=True, disable=None, leave=False) as bar:
             for windows in read_window_parts(self.path):
-                yield windows, Track.of(windows, self.model.estimate(windows)), windows.events_in_roi()
+                yield windows, Track.of(windows, self.model.estimate(windows, state)), windows.events_in_roi()
                 bar.update(len(windows.x))
 
     @property
@@ -82,7 +83,8 @@ class Tracking:
         usual = self.model.provenance.get("events_per_window") if isinstance(self.model, Model) else None
         if self.statuses[HELD] and not densities:
             log.warning(f"Warning: {self.path} has no window of {self.rule} in the ROI; see --min-events and --roi")
-        if not (densities and isinstance(usual, int | float)):
+        # A model that takes every window has seen empty ones and floods alike.
+        if not (densities and isinstance(usual, int | float)) or rule_of(self.model).min_events == 0:
             return
         counts = sorted(densities)
         median = counts[np.searchsorted(np.cumsum([densities[count] for count in counts]), densities.total() / 2)]
