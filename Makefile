@@ -7,13 +7,26 @@ PACKAGES = gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm gcc libc6-d
 SUDO = $(if $(filter 0,$(shell id -u)),,sudo)
 HAVE_TOOLS = command -v cc && command -v qemu-system-arm && $(PYTHON) -c 'import ensurepip' \
     && test -f "$$(arm-none-eabi-gcc -print-file-name=libc.a)"
+TEST_PACKAGES = chromium chromium-driver cmake g++
+HAVE_TEST_TOOLS = command -v chromium && command -v chromedriver && command -v cmake && command -v g++
 
-.PHONY: demo test lint setup tools
+# Unless the check $(1) passes, installs the packages $(2), or asks for $(3).
+define install
+@if ($(1)) >/dev/null 2>&1; then :; \
+elif command -v apt-get >/dev/null; then \
+    $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $(2); \
+else \
+    echo "Install $(3), and run make again." >&2; \
+    exit 2; \
+fi
+endef
+
+.PHONY: demo test lint setup tools test-tools
 
 demo: setup
 	$(BIN)/eetdeploy demo
 
-test: setup
+test: setup test-tools
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: setup
@@ -31,10 +44,7 @@ $(VENV)/installed: pyproject.toml constraints-dev.txt | tools
 
 tools:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
-	@if ($(HAVE_TOOLS)) >/dev/null 2>&1; then :; \
-	elif command -v apt-get >/dev/null; then \
-	    $(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $(PACKAGES); \
-	else \
-	    echo "Install a C compiler, arm-none-eabi-gcc with newlib, and qemu-system-arm, and run make again." >&2; \
-	    exit 2; \
-	fi
+	$(call install,$(HAVE_TOOLS),$(PACKAGES),a C compiler and qemu-system-arm and arm-none-eabi-gcc with newlib)
+
+test-tools: tools
+	$(call install,$(HAVE_TEST_TOOLS),$(TEST_PACKAGES),chromium with chromedriver and cmake and g++)
