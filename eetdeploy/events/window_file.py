@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from eetdeploy.errors import InputError
+from eetdeploy.events.label_sources import Source
 from eetdeploy.events.roi import MAX_SENSOR_SIDE, Roi
 from eetdeploy.events.windows import EVENT_FIELDS, NO_RULE, WINDOW_FIELDS, WindowRule, Windows
 from eetdeploy.files import check_format, reading, replacing
@@ -34,6 +35,12 @@ DATASETS: dict[str, tuple[str, type]] = {
     "center": ("center", np.float32),
     "visible": ("visible", np.uint8),
 }
+# With those that `annotate` adds.
+ALL_DATASETS = DATASETS | {
+    "source": ("source", np.uint8),
+    "ellipse": ("ellipse", np.float32),
+    "quality": ("quality", np.float32),
+}
 REQUIRED = ("x", "y", "p", "offsets")
 
 
@@ -51,14 +58,16 @@ def writing_windows(path: Path) -> Iterator[Callable[[Windows], None]]:
 
 
 def _append(file: h5py.File, windows: Windows) -> None:
-    arrays = {field: getattr(windows, field) for field in DATASETS}
+    arrays = {field: getattr(windows, field) for field in ALL_DATASETS}
     if "offsets" in file:
         arrays["offsets"] = windows.offsets[1:] + len(file["events/x"])
     else:
         file.attrs.update(format=FORMAT, version=VERSION, user=windows.user)
         file.attrs.update(sensor=windows.sensor, roi=astuple(windows.roi))
         file.attrs.update({name: value for name, value in vars(windows.rule).items() if value is not None})
-    for field, (name, dtype) in DATASETS.items():
+        if windows.proposed_by:
+            file.attrs["proposed_by"] = windows.proposed_by
+    for field, (name, dtype) in ALL_DATASETS.items():
         if arrays[field] is None:
             continue
         values: np.ndarray = np.asarray(arrays[field], dtype)
@@ -101,8 +110,11 @@ def read_window_parts(path: Path | str, events_per_part: int = 1 << 20) -> Itera
         for first, stop in pairwise([0, *cuts[cuts < len(offsets) - 1], len(offsets) - 1]):
             spans = dict.fromkeys(EVENT_FIELDS, slice(offsets[first], offsets[stop]))
             spans |= dict.fromkeys(WINDOW_FIELDS, slice(first, stop))
-            fields = {field: _read(file, field, span) for field, span in spans.items() if DATASETS[field][0] in file}
+            fields = {
+                field: _read(file, field, span) for field, span in spans.items() if ALL_DATASETS[field][0] in file
+            }
             fields["offsets"] = offsets[first : stop + 1] - offsets[first]
+            fields["proposed_by"] = str(attributes.get("proposed_by", "")) or None
             windows = Windows(str(attributes["user"]), (width, height), roi, rule=rule, **fields)
             _check_values(windows)
             yield windows
@@ -137,20 +149,20 @@ def _plain(value: Any) -> Any:
 def _check_shapes(file: h5py.File) -> None:
     """Runs before any data is read, so that a header cannot make us take memory."""
     for field in REQUIRED:
-        if DATASETS[field][0] not in file:
-            raise InputError(f"it has no dataset {DATASETS[field][0]}")
+        if ALL_DATASETS[field][0] not in file:
+            raise InputError(f"it has no dataset {ALL_DATASETS[field][0]}")
     events, windows = file["events/x"].size, file["offsets"].size - 1
     if events > MAX_EVENTS or windows > MAX_WINDOWS:
         raise InputError(f"it holds more than {MAX_EVENTS:,} events or {MAX_WINDOWS:,} windows; split the recording")
-    for name, _ in DATASETS.values():
-        expected = {"offsets": (max(windows, 0) + 1,), "center": (windows, 2)}.get(name, (windows,))
-        expected = (events,) if name.startswith("events/") else expected
+    shapes = {"offsets": (max(windows, 0) + 1,), "center": (windows, 2), "ellipse": (windows, 5)}
+    for name, _ in ALL_DATASETS.values():
+        expected = (events,) if name.startswith("events/") else shapes.get(name, (windows,))
         if name in file and file[name].shape != expected:
             raise InputError(f"{name} has shape {file[name].shape} where {expected} is needed")
 
 
 def _read(file: h5py.File, field: str, span: slice) -> Any:
-    name, dtype = DATASETS[field]
+    name, dtype = ALL_DATASETS[field]
     stored = file[name][span]
     with np.errstate(invalid="ignore", over="ignore"):
         values = stored.astype(dtype, copy=False)
@@ -169,3 +181,5 @@ def _check_values(windows: Windows) -> None:
         raise InputError(f"it has events outside its {width} x {height} sensor")
     if windows.p.max(initial=0) > 1:
         raise InputError("events/p holds values other than 0 and 1")
+    if windows.source is not None and windows.source.max(initial=0) > max(Source):
+        raise InputError(f"source holds values above {max(Source):d}")

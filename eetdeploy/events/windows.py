@@ -69,6 +69,10 @@ class Windows:
     center: np.ndarray | None = None
     visible: np.ndarray | None = None
     rule: WindowRule = NO_RULE
+    source: np.ndarray | None = None
+    ellipse: np.ndarray | None = None
+    quality: np.ndarray | None = None
+    proposed_by: str | None = None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -112,7 +116,7 @@ class Windows:
 
 
 EVENT_FIELDS = ("x", "y", "p", "t")
-WINDOW_FIELDS = ("t_start", "t_end", "center", "visible")
+WINDOW_FIELDS = ("t_start", "t_end", "center", "visible", "source", "ellipse", "quality")
 
 
 def spread_sample(recordings: list[Windows], limit: int) -> list[Windows]:
