@@ -22,7 +22,7 @@ from eetdeploy.events.windows import Windows, spread_sample
 from eetdeploy.graph.model_file import load_model, shipped_models
 from eetdeploy.hardware.project import Project
 from eetdeploy.targets.cortex_m.network import KERNEL_SETS
-from eetdeploy.targets.known_answer import ROI, known_answer
+from eetdeploy.targets.known_answer import ROI, ring_events
 from eetdeploy.workflows.data import load_recordings
 from eetdeploy.workflows.export import Choices, prepare_export
 
@@ -50,8 +50,7 @@ def dense_window() -> Windows:
 
 def ring_window() -> Windows:
     """The self test's few events, on which most tiles can be skipped."""
-    events = known_answer(load_model("eetnet-nano")).events
-    assert events is not None
+    events = ring_events()
     return replace(
         dense_window(), user="ring", x=events[:, 0], y=events[:, 1], p=events[:, 2], offsets=np.array([0, len(events)])
     )

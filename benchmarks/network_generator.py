@@ -2,23 +2,28 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
-from eetdeploy.graph.layers import HALVING_POOL, INPUT, MAX_SHIFT, Graph, Layer, Pool, Shape, weight_range
+from eetdeploy.graph.layers import HALVING_POOL, INPUT, MAX_SHIFT, Graph, Layer, Pool, Shape, State, weight_range
 from eetdeploy.graph.model import Model
 from eetdeploy.graph.reference import run_layer
 
 
 def random_model(seed: int) -> Model:
+    """Four seeds in ten go on with vectors, and most of those keep states."""
     rng = np.random.default_rng(seed)
     channels = int(rng.choice([1, 1, 2, 3, 4, 8, 12, 20, 70]))
     graph = Graph((channels, int(rng.integers(3, 20)), int(rng.integers(3, 24))), ())
     rounding = bool(rng.integers(2))
     for _ in range(rng.integers(1, 6)):
         graph = _with_branches(graph, rng, rounding) if rng.random() < 0.25 else _with_layer(graph, rng, rounding)
-    if graph.output.op != "pass" and rng.random() < 0.5:
-        graph = Graph(graph.input_shape, (*graph.layers[:-1], replace(graph.output, wide=True, activation=None)))
+    if seed % 10 >= 6:
+        graph = _with_vectors(graph if rng.random() < 0.9 else Graph((channels, 1, 1), ()), rng, rounding)
+    kept = any(state.source == graph.output.name for state in graph.states)
+    if graph.output.weight is not None and not kept and rng.random() < 0.5:
+        graph = replace(graph, layers=(*graph.layers[:-1], replace(graph.output, wide=True, activation=None)))
     return with_random_weights(Model(f"random{seed}", graph), seed)
 
 
@@ -28,17 +33,18 @@ def with_random_weights(blueprint: Model, seed: int) -> Model:
     tensors = {INPUT: rng.integers(-128, 128, (1, *graph.input_shape), np.int8)}
     if blueprint.is_tracker:
         tensors[INPUT] = tensors[INPUT] * (rng.random(graph.input_shape) < 0.2)
+    tensors |= {state.name: rng.integers(-128, 128, (1, state.size, 1, 1), np.int8) for state in graph.states}
     layers = []
     for layer in graph.layers:
         operands = [tensors[name] for name in layer.inputs]
-        layers.append(layer if layer.op == "pass" else _filled(layer, operands, rng, extremes=not blueprint.is_tracker))
+        layers.append(layer if layer.weight is None else _filled(layer, operands, rng, not blueprint.is_tracker))
         tensors[layer.name] = run_layer(layers[-1], operands)
     head = blueprint.head and replace(
         blueprint.head, exponent=-int(np.abs(tensors[graph.output.name]).max()).bit_length()
     )
-    if head and head.kind != "regression":
+    if head and head.has_cells:
         head = replace(head, exponent=min(0, head.exponent + 4))
-    return replace(blueprint, graph=Graph(graph.input_shape, tuple(layers)), head=head)
+    return replace(blueprint, graph=replace(graph, layers=tuple(layers)), head=head)
 
 
 def _filled(layer: Layer, operands: list[np.ndarray], rng: np.random.Generator, extremes: bool) -> Layer:
@@ -61,6 +67,10 @@ def _filled(layer: Layer, operands: list[np.ndarray], rng: np.random.Generator, 
 def _tip(graph: Graph) -> tuple[str, Shape]:
     name = graph.output.name if graph.layers else INPUT
     return name, graph.shapes[name]
+
+
+def _appended(graph: Graph, layer: Layer) -> Graph:
+    return replace(graph, layers=(*graph.layers, layer))
 
 
 def _random_pool(shape: Shape, rng: np.random.Generator, rounding: bool) -> Pool | None:
@@ -97,7 +107,7 @@ def _with_layer(graph: Graph, rng: np.random.Generator, rounding: bool, operands
         side = 1 if kind == "1x1" else 3
         pad = 0 if side == 1 else int(rng.choice([0, 0, 1, 1, 2] if min(pooled[1:]) >= 3 else [1, 2]))
         layer = _weighted(replace(layer, op="conv", pad=pad), (outputs, shape[0], side, side), rng)
-    return Graph(graph.input_shape, (*graph.layers, layer))
+    return _appended(graph, layer)
 
 
 def _with_branches(graph: Graph, rng: np.random.Generator, rounding: bool) -> Graph:
@@ -107,6 +117,63 @@ def _with_branches(graph: Graph, rng: np.random.Generator, rounding: bool) -> Gr
     while len(operands) < 2 or rng.random() < 0.15:
         side = int(rng.choice([1, 3]))
         branch = Layer(f"layer{len(graph.layers)}", "conv", (source,), pad=side // 2)
-        graph = Graph(graph.input_shape, (*graph.layers, _weighted(branch, (channels, channels, side, side), rng)))
+        graph = _appended(graph, _weighted(branch, (channels, channels, side, side), rng))
         operands.append(branch.name)
     return _with_layer(graph, rng, rounding, tuple(operands[index] for index in rng.permutation(len(operands))))
+
+
+class _Vectors:
+    """Adds layers on vectors to a graph, in any wiring."""
+
+    def __init__(self, graph: Graph, rng: np.random.Generator) -> None:
+        self.graph, self.rng = graph, rng
+
+    def add(self, op: str, *inputs: str, outputs: int = 0, **fields: Any) -> str:
+        layer = Layer(f"layer{len(self.graph.layers)}", op, inputs, **fields)
+        if op == "linear":
+            layer = _weighted(layer, (outputs, prod(self.graph.shapes[inputs[0]])), self.rng)
+        self.graph = _appended(self.graph, layer)
+        return layer.name
+
+    def pick(self, size: int | None = None) -> str:
+        """Any vector so far, or one of this size, which may be made from any."""
+        sizes = {name: shape[0] for name, shape in self.graph.shapes.items() if shape[1:] == (1, 1)}
+        fitting = [name for name in sizes if size in (None, sizes[name])]
+        if size and (not fitting or self.rng.random() < 0.5):
+            return self.add("linear", self.pick(), outputs=size)
+        return str(self.rng.choice(fitting))
+
+    def add_any(self) -> None:
+        rng, first = self.rng, self.pick()
+        size, classes = self.graph.shapes[first][0], int(rng.integers(2, 10))
+        op = rng.choice(["concat", "onehot", "blend", "pass"])
+        if op == "concat":
+            self.add("concat", first, *(self.pick() for _ in range(rng.integers(1, 3))))
+        elif op == "onehot":
+            self.add("onehot", self.pick(classes * int(rng.integers(1, 12))), classes=classes)
+        elif op == "blend":
+            self.add("blend", self.pick(int(rng.choice([1, size]))), self.pick(size), first)
+        else:
+            self.add("pass", first, self.pick(size), eltwise=str(rng.choice(["add", "sub"])))
+
+
+def _with_vectors(graph: Graph, rng: np.random.Generator, rounding: bool) -> Graph:
+    """Vectors from the pictures so far, states, and an output that reads whatever nothing else does."""
+    sizes = rng.integers(1, 70, rng.choice([0, 1, 1, 2, 3])).tolist()
+    vectors = _Vectors(replace(graph, states=tuple(State(f"state{n}", "", size) for n, size in enumerate(sizes))), rng)
+    for source in [_tip(graph)[0], *rng.choice(list(graph.shapes), rng.integers(3)).tolist()] if graph.layers else []:
+        while prod((shape := vectors.graph.shapes[source])[1:]) > 16:
+            source = vectors.add("pass", source, pool=Pool("avg", min(shape[1], 4), min(shape[2], 4), 4, rounding))
+        vectors.add("linear", source, outputs=int(rng.integers(1, 80)))
+    for _ in range(rng.integers(1, 6)):
+        vectors.add_any()
+    states = tuple(replace(state, source=vectors.pick(state.size)) for state in vectors.graph.states)
+    # A state's source has to be a layer.
+    layers = {layer.name for layer in vectors.graph.layers}
+    states = tuple(s if s.source in layers else replace(s, source=vectors.add("pass", s.source)) for s in states)
+    kept = {state.source for state in states}
+    unread = [name for name in vectors.graph.shapes if not vectors.graph.readers(name) and name not in kept]
+    joined = vectors.add("concat", *unread, vectors.pick()) if unread else vectors.pick()
+    if not unread or rng.random() < 0.7:
+        vectors.add("linear", joined, outputs=int(rng.integers(1, 12)))
+    return replace(vectors.graph, states=states)

@@ -27,7 +27,7 @@ def outcome(seed: int, choices: Choices, folder: Path, emulator: str = "unicorn"
         prepare_export(model, choices).write(folder)
     except RuleBroken as error:
         return f"refused: {error.rule}"
-    verdict = verify_firmware(Project.open(folder), noise_cases(model, 2), emulator)
+    verdict = verify_firmware(Project.open(folder), noise_cases(model, 6 if model.graph.states else 2), emulator)
     return f"WRONG, seed {seed}: {verdict.problems[0]}" if verdict.problems else "exact"
 
 

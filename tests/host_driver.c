@@ -1,48 +1,112 @@
-/* Runs the tracker's portable form on the host. Reads cases from standard input, and prints what it computes. */
+/* Runs the tracker's portable form on the host. Reads commands from standard input, and prints what it computes. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "eet.h"
 
-static int next(void)
+/* Static, so that the address sanitizer guards both ends of each. */
+static eet_arena arena;
+static eet_state state;
+
+static uint32_t next(void)
 {
-    int value;
-    if (scanf("%d", &value) != 1)
+    long long value;
+    if (scanf("%lld", &value) != 1)
         exit(0);
-    return value;
+    return (uint32_t)value;
 }
+
+static void print_outputs_and_memory(void)
+{
+    for (int index = 0; index < EET_OUTPUT_VALUES; index++)
+        printf("%d ", eet_output(&arena)[index]);
+    for (int index = 0; index < EET_MEMORY_VALUES; index++)
+        printf("%d ", state.memory[index]);
+    printf("\n");
+}
+
+#if EET_TRACKER
+
+enum { INIT, FEED, ADVANCE, FINISH, RESET, OUTPUTS };
+
+static int poll_once(void)
+{
+    eet_result row;
+    if (eet_poll(&state, &arena, &row) != EET_OK)
+        return 0;
+    return printf("%u %d %d %d %d %d\n", row.t_us, row.x, row.y, row.status, row.has_position, row.confidence);
+}
+
+/* Results are fetched as late as the tracker allows, and one at a time. */
+static void make_room(void)
+{
+    if (!poll_once())
+        exit(5);
+}
+
+static void init(void)
+{
+    uint32_t values[8];
+    eet_pixel hot[EET_MAX_HOT_PIXELS];
+    for (int index = 0; index < 8; index++)
+        values[index] = next();
+    for (uint32_t index = 0; index < values[7]; index++) {
+        hot[index].x = (uint16_t)next();
+        hot[index].y = (uint16_t)next();
+    }
+    const eet_roi roi = {(uint16_t)values[0], (uint16_t)values[1], (uint16_t)values[2], (uint16_t)values[3]};
+    if (eet_init(&state, &(eet_settings){roi, hot, values[7], values[4], values[5], values[6]}) != EET_OK)
+        exit(4);
+}
+
+static void feed(size_t count)
+{
+    eet_event *events = malloc(count * sizeof *events);
+    for (size_t index = 0; index < count; index++) {
+        events[index].t_us = next();
+        events[index].x = (uint16_t)next();
+        events[index].y = (uint16_t)next();
+        events[index].polarity = (uint8_t)next();
+    }
+    for (size_t taken = 0; (taken += eet_feed(&state, events + taken, count - taken)) < count;)
+        make_room();
+    free(events);
+}
+
+static void obey(void)
+{
+    const uint32_t command = next(), argument = command == FEED || command == ADVANCE ? next() : 0;
+    if (command == INIT)
+        init();
+    if (command == FEED)
+        feed(argument);
+    while ((command == ADVANCE && eet_advance(&state, argument)) || (command == FINISH && eet_finish(&state)))
+        make_room();
+    while ((command == FINISH || command == RESET) && poll_once()) {
+    }
+    if (command == RESET)
+        eet_reset(&state);
+    if (command == OUTPUTS)
+        print_outputs_and_memory();
+}
+
+#else
+
+static void obey(void)
+{
+    for (int index = 0; index < EET_INPUT_VALUES; index++)
+        eet_input(&arena)[index] = (int8_t)next();
+    eet_run(&state, &arena);
+    print_outputs_and_memory();
+}
+
+#endif
 
 int main(void)
 {
-    /* Static, so that the address sanitizer guards both ends of each. */
-    static eet_arena arena;
-    static eet_state state;
     if (eet_start() != EET_OK || eet_self_test(&state, &arena) != EET_OK)
         return 3;
-    for (;;) {
-#if EET_TRACKER
-        uint16_t sides[4];
-        for (int index = 0; index < 4; index++)
-            sides[index] = (uint16_t)next();
-        if (eet_init(&state, &(eet_roi){sides[0], sides[1], sides[2], sides[3]}) != EET_OK)
-            return 4;
-        for (int count = next(); count; count--) {
-            eet_event event;
-            event.x = (uint16_t)next();
-            event.y = (uint16_t)next();
-            event.polarity = (uint8_t)next();
-            eet_add_events(&state, &event, 1);
-        }
-        eet_position position;
-        eet_locate(&state, &arena, &position);
-        printf("%d %d %d %d ", position.x, position.y, position.visible, position.confidence);
-#else
-        for (int index = 0; index < EET_INPUT_VALUES; index++)
-            eet_input(&arena)[index] = (int8_t)next();
-        eet_run(&arena);
-#endif
-        for (int index = 0; index < EET_OUTPUT_VALUES; index++)
-            printf("%d ", eet_output(&arena)[index]);
-        printf("\n");
-    }
+    eet_reset(&state);
+    for (;;)
+        obey();
 }

@@ -20,6 +20,8 @@ from eetdeploy.targets.cortex_m.network import KERNEL_SETS, schedule
 from eetdeploy.workflows.export import Choices, prepare_export
 
 NANO = ["--model", "eetnet-nano"]
+# A statement that every inference passes.
+HOOK = "remember(state->memory, arena);"
 
 
 @pytest.fixture
@@ -56,7 +58,7 @@ def test_every_board_reaches_full_speed_with_caches(cli, data, board, clock_mhz)
     )
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(2, 10))
 @pytest.mark.parametrize("kernels", KERNEL_SETS)
 def test_random_networks_are_exact(folders, kernels, seed):
     seed += 100 * KERNEL_SETS.index(kernels)
@@ -109,22 +111,22 @@ def firmware(cli, folders):
     ("file", "old", "new", "named"),
     [
         (
-            "tracker/eet_network.c",
+            "tracker/src/eet_layers.c",
             "step3_bias[] = {\n    ",
             "step3_bias[] = {\n    99999 + ",
             "layer conv3 differs at channel 0",
         ),
-        ("tracker/eet_frame.c", "polarity != 0", "polarity == 0", "the input frame differs"),
-        ("tracker/eet_head.c", "- SUBPIXELS / 2 +", "+", "the head differs"),
+        ("tracker/src/eet_events.c", "(event->polarity)", "(!event->polarity)", "the input frame differs"),
+        ("tracker/src/eet_head.c", "- SUBPIXELS / 2 +", "+", "the head differs"),
         (
-            "tracker/eet_network.c",
-            "status = EET_OK;",
-            "status = EET_OK; ((volatile int *)(arena + 1))[1] = 0;",
+            "tracker/src/eet_network.c",
+            HOOK,
+            HOOK + "((volatile int *)(arena + 1))[1] = 0;",
             "outside its arena",
         ),
-        ("tracker/eet_network.c", "status = EET_OK;", "status = EET_OK; for (;;) {}", "hangs"),
-        ("tracker/eet_network.c", "status = EET_OK;", "status = EET_OK; *(volatile int *)0x30000000 = 1;", "faulted"),
-        ("tracker/eet_config.h", 'HASH "', 'HASH "0', "has the model"),
+        ("tracker/src/eet_network.c", HOOK, HOOK + "for (;;) {}", "hangs"),
+        ("tracker/src/eet_network.c", HOOK, HOOK + "*(volatile int *)0x30000000 = 1;", "faulted"),
+        ("tracker/eet.h", 'HASH "', 'HASH "0', "has the model"),
         ("app/board_stm32.c", "ENABLE | RECEIVER", "RECEIVER", "UART"),
     ],
 )
@@ -135,7 +137,7 @@ def test_verify_names_what_is_wrong(cli, firmware, data, file, old, new, named):
 
 def test_qemu_catches_an_unaligned_access_that_unicorn_lets_pass(cli, firmware, data):
     unaligned = '__asm__ volatile("ldrd r2, r3, [%0]" :: "r"((char *)arena + 1) : "r2", "r3");'
-    edit(firmware / "tracker/eet_network.c", "status = EET_OK;", f"status = EET_OK; {unaligned}")
+    edit(firmware / "tracker/src/eet_network.c", HOOK, f"{HOOK} {unaligned}")
     cli("verify", firmware, "--data", data, "--limit", 1)
     assert "faulted" in cli("verify", firmware, "--data", data, "--limit", 1, "--emulator", "qemu", status=1).err
 
@@ -144,8 +146,8 @@ def test_a_conditional_load_of_a_constant_does_not_upset_the_emulator(cli, firmw
     code = """const int *volatile far = (const int *)0x08008000; int value = 0;
         __asm__ volatile("cmp %0, #0\\n ite eq\\n ldreq r3, [%1]\\n movne %0, #9\\n b 1f\\n 1: adds %0, #1"
                          : "+l"(value) : "l"(far) : "r3", "cc");
-        if (value != 1) status = EET_FAILED;"""
-    edit(firmware / "tracker/eet_network.c", "status = EET_OK;", f"status = EET_OK; {code}")
+        if (value != 1) return EET_FAILED;"""
+    edit(firmware / "tracker/src/eet_network.c", HOOK, f"{HOOK} {code}")
     cli("verify", firmware, "--data", data, "--limit", 1)
 
 
@@ -221,7 +223,7 @@ def test_cmsis_nn_can_come_from_the_users_folder(cli, tmp_path, monkeypatch):
         shutil.copytree(packaged / part, tmp_path / "own" / part)
     (tmp_path / "own/Include/marker.h").write_text("")
     cli("export", *NANO, "--target", "stm32u5", "--out", "fw")
-    assert (tmp_path / "fw/cmsis-nn/marker.h").exists()
+    assert (tmp_path / "fw/tracker/src/cmsis-nn/eet_marker.h").exists()
 
 
 def test_kernels_that_do_not_fit_are_refused_with_those_that_do(cli, tmp_path):

@@ -31,7 +31,7 @@ def test_exporting_again_replaces_our_files_and_leaves_the_users(cli, tmp_path):
     cli(*EXPORT, "--target", "stm32u5")
     (tmp_path / "fw/tracker/mine.c").write_text("mine")
     cli(*EXPORT, "--target", "max78000")
-    assert not list(tmp_path.glob("fw/cmsis-nn/*.c"))
+    assert not list(tmp_path.glob("fw/tracker/src/cmsis-nn/*.c"))
     assert (tmp_path / "fw/tracker/mine.c").read_text() == "mine"
     edit(tmp_path / "fw/app/main.c", "int main", "/* my change */ int main")
     before = snapshot(tmp_path)
@@ -64,7 +64,7 @@ def test_a_prefix_and_hostile_names_still_give_exact_firmware(cli, data, tmp_pat
     cli("export", "--model", "m.safetensors", *choice, "--prefix", "left", "--out", folder)
     cli("verify", folder, "--data", data, "--limit", 1)
     symbols = subprocess.check_output(["arm-none-eabi-nm", folder / "build/firmware.elf"], text=True)
-    assert " left_locate" in symbols
+    assert " left_feed" in symbols
     assert "eet_" not in symbols
     assert "LEFT_ARENA_BYTES" in (folder / "tracker/left.h").read_text()
 

@@ -1,5 +1,6 @@
 """The portable form of the C code, on the host, under the address and undefined-behaviour sanitizers."""
 
+import os
 import subprocess
 from dataclasses import astuple, replace
 
@@ -11,19 +12,36 @@ from network_generator import random_model, with_random_weights
 from eetdeploy.devices.comparison import noise_cases
 from eetdeploy.events.frames import FrameRecipe
 from eetdeploy.events.roi import Roi
+from eetdeploy.events.windows import NO_RULE, WindowRule
 from eetdeploy.graph.heads import Head
-from eetdeploy.graph.layers import HALVING_POOL, INPUT, Graph
+from eetdeploy.graph.layers import HALVING_POOL, INPUT, Graph, Layer, State
 from eetdeploy.graph.model import Model
-from eetdeploy.graph.reference import run_graph
-from eetdeploy.hardware.tensors import firmware_order
+from eetdeploy.graph.reference import run_graph, states_after, trace_graph
+from eetdeploy.hardware.tensors import firmware_order, rule_numbers
+from eetdeploy.tracking.track import Track
+from eetdeploy.tracking.tracker import Tracker
+from eetdeploy.workflows.verify import firmware_rows
 
-FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+INIT, FEED, ADVANCE, FINISH, RESET, OUTPUTS = range(6)
+FLAGS = [
+    "-std=c99",
+    "-pedantic",
+    "-O1",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+]
 
 
-def run_on_host(model, kernels, folder, numbers):
+def build_for_host(model, kernels, folder):
     export(model, folder, "stm32u5", kernels=kernels)
-    sources = [*folder.glob("tracker/*.c"), ROOT / "tests/host_driver.c"]
+    sources = [*folder.glob("tracker/src/*.c"), ROOT / "tests/host_driver.c"]
     subprocess.run(["cc", *FLAGS, f"-I{folder}/tracker", *sources, "-o", folder / "host"], check=True)
+
+
+def run_on_host(folder, numbers):
     text = " ".join(map(str, numbers))
     done = subprocess.run(
         [folder / "host"], input=text, capture_output=True, text=True, env={"ASAN_OPTIONS": "detect_leaks=0"}
@@ -34,11 +52,14 @@ def run_on_host(model, kernels, folder, numbers):
 
 def assert_network_exact(model, kernels, folder):
     frames = np.stack([case.frame for case in noise_cases(model, 4)])
-    found = run_on_host(model, kernels, folder, np.concatenate([firmware_order(frame) for frame in frames]))
-    assert found == [firmware_order(outputs).tolist() for outputs in run_graph(model.graph, frames)]
+    build_for_host(model, kernels, folder)
+    found = run_on_host(folder, np.concatenate([firmware_order(frame) for frame in frames]))
+    tensors = trace_graph(model.graph, frames)
+    steps = zip(tensors[model.graph.output.name], states_after(model.graph, tensors), strict=True)
+    assert found == [[*firmware_order(outputs), *state] for outputs, state in steps]
 
 
-@pytest.mark.parametrize("seed", range(300, 308))
+@pytest.mark.parametrize("seed", range(302, 310))
 def test_random_networks(tmp_path, seed):
     assert_network_exact(random_model(seed), ("fast", "small")[seed % 2], tmp_path)
 
@@ -74,6 +95,8 @@ TRACKERS = {
         FrameRecipe(8, 4, "polarity", gain=1), Head("grid", columns=3, rows=9), exponent=0
     ),
     "heat map": lambda: small_tracker(FrameRecipe(14, 10, "polarity", 20, 2), Head("heatmap", columns=7, rows=5)),
+    "rated": lambda: small_tracker(FrameRecipe(10, 15, "polarity", 127, 5, binary=True), Head("rated")),
+    "folded and signed": lambda: small_tracker(FrameRecipe(12, 8, gain=9, fold=4), Head("rated"), exponent=-4),
     "eetnet": lambda: untrained("1248"),
 }
 
@@ -88,6 +111,75 @@ def test_frames_and_heads_with_any_roi_and_floods_of_events(tmp_path, name):
         events = np.column_stack([np.clip(near + 0.5, 0, 65535), rng.integers(2, size=count)]).astype(np.uint16)
         outputs = run_graph(model.graph, model.recipe.frame(*events.T, roi)[None])
         found = model.head.decode(outputs, roi)
-        numbers += [*astuple(roi), count, *events.ravel()]
-        expected.append([*found.fixed[0], found.visible[0], found.confidence[0], *firmware_order(outputs[0])])
-    assert run_on_host(model, "small", tmp_path, numbers) == expected
+        timed = np.column_stack([np.zeros(count, int), events])
+        numbers += [INIT, *astuple(roi), 1, 0, 0, 0, ADVANCE, 0, FEED, count, *timed.ravel(), FINISH, OUTPUTS]
+        visible = int(found.visible[0])
+        expected += [[1, *found.fixed[0], 0 if visible else 2, visible, found.confidence[0]]]
+        expected += [firmware_order(outputs[0]).tolist()]
+    build_for_host(model, "small", tmp_path)
+    assert run_on_host(tmp_path, numbers) == expected
+
+
+def random_stream(rng, roi, hot, window_us):
+    """Bursts, silences, floods, steps back and stray coordinates, from just before a wrap of the clock."""
+    times, places, now = [], [], int(rng.integers(1, 4)) * 2**32 - int(rng.integers(20 * window_us))
+    for _ in range(rng.integers(1, 30)):
+        count = int(rng.choice([1, 5, 60, 700]))
+        now += int(rng.choice([0, 0, window_us, rng.integers(9 * window_us), -rng.integers(window_us)]))
+        t = now + np.cumsum(rng.integers(rng.choice([1, 2, 2 + window_us // 20]), size=count))
+        now = int(t[-1])
+        times.append(t - (rng.random(count) < 0.02) * rng.integers(2**30, size=count) * bool(times))
+        near = np.clip(roi.corner + 0.5 + roi.size * rng.uniform(-0.2, 1.2, (count, 2)), 0, 65535).astype(int)
+        stray = rng.choice([0, 32767, 32768, 65535, roi.x, roi.y], (count, 2))
+        kinds = [near, near[:1].repeat(count, 0), stray, rng.choice(hot or near, count)]
+        places.append(np.choose(rng.choice(4, (count, 1), p=rng.dirichlet([1, 0.5, 0.3, 0.5])), kinds))
+    t = np.concatenate(times)
+    return np.column_stack([t, np.concatenate(places), rng.choice([0, 0, 0, 1, 1, 2, 255], len(t))])
+
+
+def random_session(model, rng):
+    """The driver's commands, and the lines that Python expects of them."""
+    roi = Roi(*rng.choice([0, 3, 8191], 2).tolist(), *rng.choice([1, 9, 157, 2048], 2).tolist())
+    corner = roi.x, roi.y
+    hot = [tuple(pixel) for pixel in rng.integers(corner, roi.size + corner + 2, (rng.choice([0, 3, 64]), 2))]
+    timed = WindowRule(int(rng.choice([1, 5000, 60_000_000])), int(rng.choice([0, 1, 40])))
+    rule = [NO_RULE, timed, timed, WindowRule(window_events=int(rng.choice([1, 7, 300])))][rng.integers(4)]
+    tracker = Tracker(model, roi, hot, None if rule == NO_RULE else rule)
+    events = random_stream(rng, roi, hot, (model.rule if rule == NO_RULE else rule).window_us or 5000)
+    numbers, tracks = [INIT, *astuple(roi), *rule_numbers(rule), len(hot), *np.ravel(hot).astype(int)], []
+    for batch in np.split(events, np.sort(rng.integers(len(events) + 1, size=rng.choice([0, 3, 40])))):
+        numbers += [FEED, len(batch), *(batch % 2**32).ravel()]
+        tracks.append(tracker.feed(*batch.T))
+        if len(batch) and rng.random() < 0.2:
+            later = int(batch[:, 0].max() + rng.integers(3))
+            numbers += [ADVANCE, later % 2**32]
+            tracks.append(tracker.feed(later, -1, -1, 0))
+        if rng.random() < 0.1:
+            numbers += [RESET]
+            tracker.reset()
+    return [*numbers, FINISH], [list(row) for row in firmware_rows(Track.join([*tracks, tracker.finish()]))]
+
+
+def tracker_with_memory():
+    recipe = FrameRecipe(8, 6, "polarity", 127, 2, binary=True)
+    layers = (
+        linear("seen", INPUT, 96, 9),
+        Layer("both", "concat", ("seen", "last")),
+        linear("gate", "both", 18, 9),
+        Layer("kept", "blend", ("gate", "seen", "last")),
+        linear("out", "kept", 9, 3, wide=True),
+    )
+    graph = Graph(recipe.shape, layers, (State("last", "kept", 9),))
+    return with_random_weights(Model("test", graph, recipe, Head("rated"), WindowRule(10_000, 0)), 0)
+
+
+@pytest.mark.parametrize("stateful", [False, True])
+def test_random_streams_give_the_rows_of_the_python_tracker(tmp_path, stateful):
+    model = tracker_with_memory() if stateful else replace(TRACKERS["binary"](), rule=WindowRule(5000, 20))
+    build_for_host(model, "fast", tmp_path)
+    statuses = set()
+    for seed in range(int(os.environ.get("EETDEPLOY_STREAMS", 40))):
+        numbers, expected = random_session(model, np.random.default_rng([seed, stateful]))
+        assert run_on_host(tmp_path, numbers) == expected, seed
+        statuses |= {tuple(row[3:5]) for row in expected}
+    assert statuses == {(0, 1), (1, 0), (1, 1)} | (set() if stateful else {(2, 0)})

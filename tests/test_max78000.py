@@ -16,13 +16,14 @@ from random_networks import outcome
 from eetdeploy.errors import CheckFailed
 from eetdeploy.events.windows import spread_sample
 from eetdeploy.graph.layers import HALVING_POOL, INPUT, Graph, Layer, Pool
-from eetdeploy.graph.reference import run_graph
+from eetdeploy.graph.reference import trace_graph
 from eetdeploy.targets.max78000 import cost
 from eetdeploy.targets.max78000.description import vendor_faults
 from eetdeploy.targets.max78000.lowering import lower
 from eetdeploy.targets.max78000.placement import broken_rule, plan_network
 from eetdeploy.targets.max78000.plan import Plan
 from eetdeploy.targets.max78000.plan_check import check_plan
+from eetdeploy.targets.max78000.split import accelerator_part
 from eetdeploy.training.bits import PRESETS
 from eetdeploy.workflows.export import Choices
 
@@ -58,9 +59,10 @@ def test_random_networks_are_exact_or_refused_by_a_rule(folder, seed):
 
 @given(st.integers(0, 100_000))
 def test_lowering_changes_no_value(seed):
-    graph = random_model(seed).graph
+    graph, _ = accelerator_part(random_model(seed).graph)
     frame = np.random.default_rng(seed).integers(-128, 128, (1, *graph.input_shape), np.int8)
-    assert np.array_equal(run_graph(lower(graph), frame), run_graph(graph, frame))
+    lowered = trace_graph(lower(graph), frame)
+    assert all(np.array_equal(lowered[name], tensor) for name, tensor in trace_graph(graph, frame).items())
 
 
 HARD_CASES = {
@@ -186,26 +188,26 @@ def flip(path, pattern, bits):
 
 
 def register(layer, name, bits):
-    return lambda fw: flip(fw / "tracker/cnn_data.c", rf"(0x\w+) }}, /\* {layer}, quadrant \d, {name} ", bits)
+    return lambda fw: flip(fw / "tracker/src/cnn_data.c", rf"(0x\w+) }}, /\* {layer}, quadrant \d, {name} ", bits)
 
 
 def driver(old, new=""):
-    return lambda fw: edit(fw / "tracker/cnn.c", old, new)
+    return lambda fw: edit(fw / "tracker/src/cnn.c", old, new)
 
 
 @pytest.mark.parametrize(
     ("sabotage", "named"),
     [
-        (register("conv1", "WPTR_BASE", 1 << 12), "conv"),
+        (register("squeeze", "WPTR_BASE", 1 << 12), "conv1"),
         (register("conv3", "EN", 0x4_0004), "conv3"),
         (register("conv3", "EN", 1), "register EN"),
         (register("conv4", "POST", 1 << 13), "conv4): its shift"),
         (register("conv2", "TPTR", 1), "conv2), register TPTR"),
         (
-            lambda fw: flip(fw / "tracker/cnn_weights.c", r"processor 9, columns.*\n.*\n *(0x\w+),", 1),
-            "weight 3 from channel 9",
+            lambda fw: flip(fw / "tracker/src/cnn_weights.c", r"processor 9, columns.*\n.*\n *(0x\w+),", 1),
+            "weight 0 from channel 9",
         ),
-        (lambda fw: flip(fw / "tracker/cnn_data.c", r"conv3 \*/\n +(-?\d+),", 1), "the bias of output 0"),
+        (lambda fw: flip(fw / "tracker/src/cnn_data.c", r"conv3 \*/\n +(-?\d+),", 1), "the bias of output 0"),
         (driver("GCR_PCLKDIS0 &= ~CLOCK_GATE;"), "PCLKDIS0"),
         (driver("NVIC_ENABLE = 1u << CNN_INTERRUPT % 32;"), "no interrupt will come"),
         (driver('__asm__ volatile("cpsid i" ::: "memory");'), "lose its wake-up"),
@@ -223,9 +225,9 @@ def test_the_accelerator_can_be_powered_down_and_set_up_again(tmp_path):
     project = export(with_skip(), tmp_path, "max78000")
     once = "cnn_load_bias() && cnn_configure()"
     again = " && cnn_disable() && cnn_enable(CNN_CLOCK_PERIPHERAL, CNN_CLOCK_UNDIVIDED) && cnn_init() && "
-    edit(tmp_path / "tracker/eet_network.c", once, once + again + "cnn_load_weights() && " + once)
+    edit(tmp_path / "tracker/src/eet_accelerator.c", once, once + again + "cnn_load_weights() && " + once)
     assert_exact(project)
-    edit(tmp_path / "tracker/eet_network.c", again + "cnn_load_weights() && ", again)
+    edit(tmp_path / "tracker/src/eet_accelerator.c", again + "cnn_load_weights() && ", again)
     assert "never loaded" in run_firmware(project).problems[0]
 
 
@@ -233,7 +235,7 @@ def test_a_wrong_weight_is_found_even_in_a_silent_channel(tmp_path):
     model = network((2, 4, 4), conv("c", INPUT, 2, 4, activation="relu"))
     model.graph.layers[0].bias[0], model.graph.layers[0].weight[0] = -128, 0
     project = export(model, tmp_path, "max78000")
-    flip(tmp_path / "tracker/cnn_weights.c", r"processor 0, columns.*\n.*\n *(0x\w+),", 1)
+    flip(tmp_path / "tracker/src/cnn_weights.c", r"processor 0, columns.*\n.*\n *(0x\w+),", 1)
     verdict = run_firmware(project)
     assert verdict.mismatches == 0
     assert verdict.problems == ["layer 0 (c): weight 3 from channel 0 to output 0 is 1 instead of 0"]

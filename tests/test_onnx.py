@@ -16,8 +16,8 @@ from eetdeploy.devices.onnx_runtime import verify_onnx
 def test_random_networks_are_exact_in_onnxruntime(tmp_path_factory, seed):
     model = random_model(seed)
     project = export(model, tmp_path_factory.getbasetemp() / "onnx", "onnx")
-    verdict = verify_onnx(project, noise_cases(model, 2))
-    assert (verdict.windows, verdict.problems) == (2, [])
+    verdict = verify_onnx(project, noise_cases(model, 4))
+    assert (verdict.windows, verdict.problems) == (4, [])
     for path in project.folder.glob("*.onnx"):
         onnx.checker.check_model(path, full_check=True)
 

@@ -106,4 +106,4 @@ def test_the_firmware_survives_noise_and_wild_requests(board):
     with pytest.raises(CheckFailed, match="READ with a bad argument"):
         link.read(0, 2**32 - 100, 64)
     with pytest.raises(CheckFailed, match="BEGIN with a bad argument"):
-        link._ask(Command.BEGIN, struct.pack("<4I", 0, 0, 0, 10), 0)
+        link._ask(Command.BEGIN, struct.pack("<7I", 0, 0, 0, 10, 0, 0, 0), 0)

@@ -8,6 +8,7 @@ import click
 from eetdeploy.cli import options
 from eetdeploy.cli.output import facts, show, table
 from eetdeploy.graph.model_file import model_hash
+from eetdeploy.hardware.project import ON_ACCELERATOR
 from eetdeploy.targets.max78000 import cost
 from eetdeploy.targets.max78000.description import vendor_faults
 from eetdeploy.targets.max78000.plan import Plan
@@ -28,26 +29,32 @@ log = logging.getLogger(__name__)
     help="For an STM32.  [default: cmsis-nn]",
 )
 @click.option("--out", type=options.PATH, metavar="DIR", help="[default: a folder in the run's exports]")
+@click.option("--library", is_flag=True, help="Only the tracker, to add to your own Make or CMake project.")
 @click.option("--prefix", metavar="NAME", help="Of the tracker's C names and files.  [default: eet]")
 @click.option("--checkpoint", is_flag=True, help="For the MAX78000: also write the weights for the vendor's generator.")
 @options.run
 @options.overwrite
 @options.as_json
 def command(model: str | None, out: Path | None, folder: Path, overwrite: bool, as_json: bool, **choices: Any) -> None:
-    """Write a firmware project, or ONNX files. Exporting again replaces our own files, unless you have edited them.
+    """Write a firmware project, a library or ONNX files. Exporting again replaces our files, unless you edited them.
 
     \b
     Example: eetdeploy export --model eetnet-nano --target stm32u5 --kernels fast --out fw
+    Example: eetdeploy export --model aissm-nano --target max78000 --library --prefix left --out Lib/left
     """
     export = prepare_export(integer_model(Run.open(folder), model), Choices(**choices))
     digest = model_hash(export.model)
-    out = out or folder / "exports" / "-".join(filter(None, [export.target, export.kernels, digest[:8]]))
+    kind = [export.target, export.kernels, export.prefix if export.library else None, digest[:8]]
+    out = out or folder / "exports" / "-".join(filter(None, kind))
     export.write(out, overwrite)
     result = {"out": out, "target": export.target, "hash": digest, "trained_on": export.model.trained_on}
+    probes = export.network.probes if export.network else []
+    cpu_layers = list(dict.fromkeys(probe.layer for probe in probes if probe.kernel != ON_ACCELERATOR))
     summary = {
         "Model": f"{export.model.name}, hash {digest}",
         "Trained on": export.model.trained_on,
         "Board": export.board and export.board.name,
+        "On the CPU": ", ".join(cpu_layers) if export.plan and cpu_layers else None,
         "Needs at most": export.needs,
         "Written to": out,
     }

@@ -1,4 +1,5 @@
 import os
+import shlex
 from pathlib import Path
 
 import click
@@ -19,12 +20,17 @@ def command(project: Path, as_json: bool) -> None:
     \b
     Example: eetdeploy flash fw
     """
-    board = Project.open(project).board
+    opened = Project.open(project)
+    board = opened.board
     if board is None:
         raise InputError(f"{project} is an ONNX export; export for a chip to get firmware")
+    if opened.library:
+        raise InputError(f"{project} is a library, which has no application to flash; export without --library")
     if not (board.sdk_board and os.environ.get("MAXIM_PATH")):
         require(os.environ.get("OPENOCD", "openocd"))
     make(project, "flash")
     show(
-        {"board": board.name}, as_json, f"Flashed the {board.name}. Confirm it: eetdeploy verify {project} --port PORT"
+        {"board": board.name},
+        as_json,
+        f"Flashed the {board.name}. Confirm it: eetdeploy verify {shlex.quote(str(project))} --port PORT",
     )

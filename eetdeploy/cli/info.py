@@ -60,6 +60,7 @@ def _show_model(model: Model, as_json: bool) -> None:
     ]
     parts = {"recipe": model.recipe, "head": model.head, "rule": model.rule}
     result = {"name": model.name, "hash": model_hash(model), "weight_bytes": graph.weight_bytes, "macs": graph.macs}
+    result |= {"states": [asdict(state) for state in graph.states], "whole_sensor": model.whole_sensor}
     result |= {key: part and asdict(part) for key, part in parts.items()}
     summary = {
         "Model": f"{model.name}, hash {model_hash(model)}",
@@ -68,6 +69,8 @@ def _show_model(model: Model, as_json: bool) -> None:
         "Frame": model.recipe,
         "Input": shape(graph.input_shape),
         "Head": model.head,
+        "States": ", ".join(f"{state.name} ({state.size} values of {state.source})" for state in graph.states) or None,
+        "ROI": "the whole sensor" if model.whole_sensor else None,
         "MAX78000": rule or "fits",
     }
     rows = [list((layer | {"output": shape(graph.shapes[str(layer["name"])])}).values()) for layer in layers]

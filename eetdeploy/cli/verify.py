@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from eetdeploy.cli import options
+from eetdeploy.cli import options, stream_options
 from eetdeploy.cli.output import facts, show, table
 from eetdeploy.devices.verdict import Verdict
 from eetdeploy.errors import CheckFailed, InputError
 from eetdeploy.hardware.project import Project
 from eetdeploy.workflows.run import Run
+from eetdeploy.workflows.streams import StreamOptions
 from eetdeploy.workflows.verify import DEFAULT_WINDOWS, verify
 
 PLACES = {
@@ -22,21 +23,32 @@ GATES = {"max_cycles": "cycles_max", "max_ram": "ram_bytes", "max_flash": "flash
 
 @click.command("verify")
 @click.argument("project", type=options.PATH)
-@options.data
+@click.option(
+    "--data",
+    type=options.PATH,
+    multiple=True,
+    help="A recording, a window file or a folder of the latter. May be repeated.",
+)
 @click.option("--users", type=options.CommaList(), help="[default: the run's test users, or all in --data]")
-@click.option("--limit", type=click.IntRange(1), help=f"Windows, evenly spread.  [default: {DEFAULT_WINDOWS}]")
+@click.option(
+    "--limit", type=click.IntRange(1), help=f"Windows to check.  [default: {DEFAULT_WINDOWS}, or all of a recording]"
+)
 @click.option("--emulator", type=click.Choice(["unicorn", "qemu"], case_sensitive=False), help="[default: unicorn]")
 @click.option("--port", metavar="PORT", help="The serial port of a board that runs this project.")
 @click.option("--max-cycles", type=click.IntRange(0), help="Exit 1 if a window takes more CPU cycles.")
 @click.option("--max-ram", type=click.IntRange(0), help="Exit 1 above this many bytes, with the stack.")
 @click.option("--max-flash", type=click.IntRange(0), help="Exit 1 above this many bytes.")
+@stream_options.stream
 @options.run
 @options.as_json
 def command(project: Path, folder: Path, as_json: bool, **rest: Any) -> None:
-    """Build a project, run it, and compare every output and position with the integer reference.
+    """Build a project or a library, run it, and compare every output, state and position with the integer reference.
+
+    A recording goes to the firmware as a raw stream, and must give the rows of `eetdeploy track`.
 
     \b
     Example: eetdeploy verify fw
+    Example: eetdeploy verify Lib/left --data eye.aedat4 --max-cycles 800000
     Example: eetdeploy verify fw --port /dev/ttyACM0
     """
     opened = Project.open(project)
@@ -44,7 +56,8 @@ def command(project: Path, folder: Path, as_json: bool, **rest: Any) -> None:
     for name in limits:
         if opened.board is None or (name == "max_cycles" and rest["emulator"] == "qemu"):
             raise InputError(f"--{name.replace('_', '-')} cannot be checked on ONNX or QEMU; leave it out")
-    verdict = verify(opened, Run.open(folder), **rest)
+    stream = stream_options.take(StreamOptions, rest)
+    verdict = verify(opened, Run.open(folder), stream, **rest)
     for name, limit in limits.items():
         if (found := getattr(verdict, GATES[name])) is not None and found > limit:
             verdict.problems.append(f"{GATES[name]} is {found:,}, above --{name.replace('_', '-')} {limit:,}")

@@ -22,6 +22,12 @@ INSTALL = {
 }
 
 
+class BuildFailed(InputError):
+    def __init__(self, goal: str, folder: Path, cause: str) -> None:
+        self.cause = cause
+        super().__init__(f"`make {goal}` failed in {folder}: {cause}; run it there to see everything")
+
+
 def require(*programs: str) -> None:
     if missing := [program for program in programs if shutil.which(program) is None]:
         packages = " ".join(INSTALL.get(program, program) for program in missing)
@@ -43,7 +49,7 @@ def make(folder: Path, *arguments: str) -> None:
     if done.returncode:
         lines = done.stdout.splitlines() or ["no output"]
         cause = next((line for line in lines if "error:" in line.lower() or "ld: " in line), lines[-1]).strip()
-        raise InputError(f"`make {arguments[0]}` failed in {folder}: {cause}; run it there to see everything")
+        raise BuildFailed(arguments[0], folder, cause)
 
 
 def build_bare(folder: Path, name: str = "firmware") -> Path:

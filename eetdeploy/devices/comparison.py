@@ -1,38 +1,45 @@
 """Feeds windows to firmware, and compares every integer with the reference."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from eetdeploy.devices.device import Cost
-from eetdeploy.devices.protocol import MAX_ITEMS, READ_INPUT, READ_OUTPUT, Link
-from eetdeploy.events.windows import Windows
+from eetdeploy.devices.protocol import FRESH, MAX_ITEMS, NOT_VISIBLE, THE_INPUT, THE_MEMORY, THE_OUTPUT, Link, Row
+from eetdeploy.events.windows import WindowRule, Windows
 from eetdeploy.graph.layers import INPUT
 from eetdeploy.graph.model import Model
-from eetdeploy.graph.reference import pool, trace_graph
-from eetdeploy.hardware.project import Probe
+from eetdeploy.graph.reference import pool, states_after, trace_graph
+from eetdeploy.hardware.project import Project
 from eetdeploy.hardware.tensors import checksum, firmware_order
+
+# A window file's windows are taken as they are: each is sent at the time 0, and is never held.
+AS_IT_IS = WindowRule(window_us=1, min_events=0)
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One window of `windows`, or without those just an input tensor."""
+    """One window of `windows`, or without those just an input tensor. Unless it `starts`, it follows the one before."""
 
     label: str
     frame: np.ndarray
     windows: Windows | None = None
     index: int = 0
+    starts: bool = True
+
+    @staticmethod
+    def of_window(model: Model, label: str, windows: Windows, index: int, starts: bool) -> "Case":
+        return Case(label, model.tracker_parts()[0].frame(*windows.events(index), windows.roi), windows, index, starts)
 
 
 def window_cases(model: Model, recordings: Sequence[Windows]) -> Iterator[Case]:
-    recipe, _ = model.tracker_parts()
+    """Each recording is one sequence."""
     for windows in recordings:
         for index in range(len(windows)):
-            yield Case(
-                f"a window of user {windows.user}", recipe.frame(*windows.events(index), windows.roi), windows, index
-            )
+            label = f"{f'window {index}' if model.graph.states else 'a window'} of user {windows.user}"
+            yield Case.of_window(model, label, windows, index, starts=index == 0)
 
 
 def noise_cases(model: Model, count: int) -> Iterator[Case]:
@@ -40,7 +47,14 @@ def noise_cases(model: Model, count: int) -> Iterator[Case]:
     rng, shape = np.random.default_rng(1), model.graph.input_shape
     for number in range(count):
         kept = rng.random(shape[1:]) < (0.03 if number % 2 else 1)
-        yield Case(f"random input {number}", rng.integers(-128, 128, shape, np.int8) * kept)
+        yield Case(f"random input {number}", rng.integers(-128, 128, shape, np.int8) * kept, starts=number == 0)
+
+
+def row_difference(what: str, found: Row | None, wanted: Row) -> str | None:
+    if found is None:
+        return "the firmware gives no result"
+    wrong = [f"{name} is {a} instead of {b}" for name, a, b in zip(Row._fields, found, wanted, strict=True) if a != b]
+    return f"{what} differs: {', '.join(wrong)}" if wrong else None
 
 
 @dataclass(frozen=True)
@@ -50,53 +64,96 @@ class Stage:
     cost: Cost
 
 
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Of one window. `comparison` is None where the network did not run."""
+
+    label: str
+    cost: Cost
+    problem: str | None
+    comparison: "Comparison | None" = None
+
+
 @dataclass(eq=False)
 class Comparison:
+    """One step of the network, from the reference's `state`."""
+
     link: Link
-    model: Model
-    probes: Sequence[Probe]
+    project: Project
     case: Case
+    state: np.ndarray
 
     @cached_property
     def tensors(self) -> dict[str, np.ndarray]:
-        return trace_graph(self.model.graph, self.case.frame[None])
+        return trace_graph(self.project.model.graph, self.case.frame[None], self.state.copy())
 
-    def end_to_end(self) -> tuple[Cost, str | None]:
-        """The cost from events to position, and what is wrong with the result, if anything."""
-        outputs, windows = self.tensors[self.model.graph.output.name], self.case.windows
-        cost, problem = self._send(), None
+    @property
+    def outputs(self) -> np.ndarray:
+        return self.tensors[self.project.model.graph.output.name]
+
+    @property
+    def state_after(self) -> np.ndarray:
+        return states_after(self.project.model.graph, self.tensors)[0]
+
+    def end_to_end(self) -> Outcome:
+        """The firmware goes on from the state that it has kept itself."""
+        link, windows, problem = self.link, self.case.windows, None
+        if self.case.starts:
+            self._start()
+        before = link.spent
+        self._send()
         if windows is None:
-            cost += self.link.run()
+            link.run()
         else:
-            found, locating = self.link.locate()
-            cost += locating
-            estimate = self.model.tracker_parts()[1].decode(outputs, windows.roi)
-            wanted = (*estimate.fixed[0].tolist(), int(estimate.visible[0]), int(estimate.confidence[0]))
-            if found != wanted:
-                problem = f"the head differs: x, y, visible and confidence are {found} instead of {wanted}"
-        return cost, self._first_difference("the output", READ_OUTPUT, outputs[0]) or problem
+            link.finish()
+            estimate = self.project.model.tracker_parts()[1].decode(self.outputs, windows.roi)
+            (x, y), visible = estimate.fixed[0].tolist(), int(estimate.visible[0])
+            wanted = Row(1, x, y, FRESH if visible else NOT_VISIBLE, visible, int(estimate.confidence[0]))
+            problem = row_difference("the head", link.poll(), wanted)
+        return Outcome(self.case.label, link.spent - before, self.check_step() or problem, self)
+
+    def check_step(self) -> str | None:
+        """Compares the output and the state. A wrong state is put right, so that the next step is judged by itself."""
+        state = self.state_after[:, None, None]
+        if wrong_state := self._first_difference("the state", THE_MEMORY, state):
+            self.link.write(THE_MEMORY, state)
+        return self._first_difference("the output", THE_OUTPUT, self.outputs[0]) or wrong_state
 
     def step_by_step(self) -> tuple[list[Stage], str | None]:
-        """The cost of each stage, up to the first that differs."""
-        stages = [Stage("events", "", self._send())]
+        """The cost of each stage, up to the first that differs. This ends the firmware's sequence."""
+        self._start()
+        self.link.write(THE_MEMORY, self.state[:, None, None])
+        stages = [self._stage("events", "", self._send)]
         if self.case.windows is not None:
-            stages.append(Stage("frame", "", self.link.take_frame()))
-        if problem := self._check("the input frame", READ_INPUT, self.tensors[INPUT][0]):
+            stages.append(self._stage("frame", "", self.link.take_frame))
+        if problem := self._check("the input frame", THE_INPUT, self.tensors[INPUT][0]):
             return stages, problem
-        pools = {layer.name: layer.pool for layer in self.model.graph.layers}
-        for number, probe in enumerate(self.probes):
-            stages.append(Stage(probe.layer, probe.kernel, self.link.step(number)))
+        pools = {layer.name: layer.pool for layer in self.project.model.graph.layers}
+        for number, probe in enumerate(self.project.probes):
+            stages.append(self._stage(probe.layer, probe.kernel, partial(self.link.step, number)))
             if probe.tensor is not None:
                 wanted = pool(self.tensors[probe.tensor], pools.get(probe.pooled_by or ""))
                 if problem := self._check(f"layer {probe.layer}", number, wanted[0, :, : probe.rows, : probe.columns]):
                     return stages, problem
         return stages, None
 
-    def _send(self) -> Cost:
-        if (windows := self.case.windows) is not None:
-            return self.link.send_window(windows.roi, *windows.events(self.case.index))
-        self.link.write_input(self.case.frame)
-        return Cost()
+    def _stage(self, name: str, kernel: str, work: Callable[[], None]) -> Stage:
+        before = self.link.spent
+        work()
+        return Stage(name, kernel, self.link.spent - before)
+
+    def _start(self) -> None:
+        if self.case.windows is None:
+            self.link.reset()
+        else:
+            self.link.begin(self.case.windows.roi, AS_IT_IS)
+
+    def _send(self) -> None:
+        if (windows := self.case.windows) is None:
+            self.link.write(THE_INPUT, self.case.frame)
+        else:
+            self.link.advance(0)
+            self.link.feed_untimed(*windows.events(self.case.index))
 
     def _check(self, what: str, source: int, wanted: np.ndarray) -> str | None:
         if self.link.checksum(source) == checksum(wanted):

@@ -17,14 +17,18 @@ from eetdeploy.hardware.project import EXACT_ONNX, QDQ_ONNX, Project
 def verify_onnx(project: Project, cases: Iterable[Case]) -> Verdict:
     """The integer graph must be exact. Of the QDQ form, the difference is only measured."""
     model, verdict = project.model, Verdict("onnxruntime")
-    exact, qdq = _Session(project.folder / EXACT_ONNX), _Session(project.folder / QDQ_ONNX)
-    differing, distances = [], []
+    exact, qdq = (_Session(project.folder / name, model.new_state()) for name in (EXACT_ONNX, QDQ_ONNX))
+    differing, distances, state = [], [], model.new_state()
     for case in cases:
-        wanted = run_graph(model.graph, case.frame[None])
+        if case.starts:
+            state[:] = exact.state[:] = qdq.state[:] = 0
+        wanted = run_graph(model.graph, case.frame[None], state)
         verdict.windows += 1
-        if not np.array_equal(exact.run(case.frame), wanted):
+        right = {"output": np.array_equal(exact.run(case.frame), wanted), "state": np.array_equal(exact.state, state)}
+        for what in [what for what in right if not right[what]][:1]:
+            exact.state[:] = state
             verdict.mismatches += 1
-            verdict.problems = verdict.problems or [f"on {case.label}, the output of {EXACT_ONNX} differs"]
+            verdict.problems = verdict.problems or [f"on {case.label}, the {what} of {EXACT_ONNX} differs"]
         approximate = np.round(qdq.run(case.frame))
         differing.append((approximate != wanted).mean())
         if model.head and case.windows is not None:
@@ -40,8 +44,10 @@ def verify_onnx(project: Project, cases: Iterable[Case]) -> Verdict:
 
 
 class _Session:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """Carries its own state from one run to the next."""
+
+    def __init__(self, path: Path, state: np.ndarray) -> None:
+        self.path, self.state = path, state
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, 1
         # Without this, the fused int8 kernels saturate on x86 processors that lack VNNI.
@@ -50,8 +56,11 @@ class _Session:
             self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
 
     def run(self, frame: np.ndarray) -> np.ndarray:
+        inputs = {"frame": np.ascontiguousarray(frame[None])} | ({"state": self.state[None]} if len(self.state) else {})
         with self._blaming():
-            return self._session.run(None, {"frame": np.ascontiguousarray(frame[None])})[0]
+            output, *states = self._session.run(None, inputs)
+            self.state[:] = states[0][0] if len(self.state) else 0
+        return output
 
     def _blaming(self) -> Any:
         # The runtime's errors have no common base class of their own.

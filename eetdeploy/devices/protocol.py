@@ -3,25 +3,38 @@
 import struct
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from eetdeploy.devices.device import Cost, Device
 from eetdeploy.errors import CheckFailed
+from eetdeploy.events.cutting import Pixel
 from eetdeploy.events.roi import Roi
-from eetdeploy.hardware.tensors import firmware_order
+from eetdeploy.events.stream import Events
+from eetdeploy.events.windows import WindowRule
+from eetdeploy.hardware.tensors import firmware_order, rule_numbers
 
 VERSION = 1
 MAX_ITEMS = 64
-READ_INPUT, READ_OUTPUT = 0xFFFE, 0xFFFF
+THE_MEMORY, THE_INPUT, THE_OUTPUT = 0xFFFD, 0xFFFE, 0xFFFF
+FRESH, HELD, NOT_VISIBLE = range(3)
 END, ESCAPE = b"\xc0", b"\xdb"
 MAX_FRAME_BYTES = 600
 DAMAGED_REQUEST = 0xFF
-STATUS = {1: "a bad argument", 2: "a failure of a kernel or the accelerator", DAMAGED_REQUEST: "a damaged request"}
+STATUS = {
+    1: "a bad argument",
+    2: "a failure of a kernel or the accelerator",
+    4: "a busy accelerator",
+    DAMAGED_REQUEST: "a damaged request",
+}
 
-Command = IntEnum("Command", "HELLO BEGIN EVENTS LOCATE FRAME WRITE_INPUT RUN STEP READ CHECKSUM")
+Command = IntEnum(
+    "Command", "HELLO RESET WRITE RUN STEP READ CHECKSUM BEGIN FEED FEED_UNTIMED ADVANCE FINISH POLL FRAME"
+)
 
 
 class NoAnswer(CheckFailed):
@@ -50,9 +63,22 @@ class Greeting:
     model_hash: bytes
 
 
+class Row(NamedTuple):
+    """An `eet_result`."""
+
+    t_us: int
+    x: int
+    y: int
+    status: int
+    has_position: int
+    confidence: int
+
+
 class Link:
+    """`spent` adds up all the work that the firmware has timed."""
+
     def __init__(self, device: Device) -> None:
-        self.device = device
+        self.device, self.spent = device, Cost()
         self._sequence = 0
         self._received = b""
 
@@ -70,33 +96,51 @@ class Link:
             raise CheckFailed(f"the firmware speaks protocol {greeting.version}, not {VERSION}; export and flash again")
         return greeting
 
-    def send_window(self, roi: Roi, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> Cost:
-        self._ask(Command.BEGIN, struct.pack("<4I", *astuple(roi)), 0)
-        words = (x.astype("<u4") | y.astype("<u4") << 16 | p.astype("<u4") << 31).astype("<u4")
-        batches = (words[start : start + MAX_ITEMS] for start in range(0, len(words), MAX_ITEMS))
-        return sum((self._timed(Command.EVENTS, batch.tobytes()) for batch in batches), Cost())
+    def begin(self, roi: Roi, rule: WindowRule, hot_pixels: Sequence[Pixel] = ()) -> None:
+        numbers = [*astuple(roi), *rule_numbers(rule), *(x | y << 16 for x, y in hot_pixels)]
+        self._ask(Command.BEGIN, struct.pack(f"<{len(numbers)}I", *numbers), 0)
 
-    def locate(self) -> tuple[tuple[int, ...], Cost]:
-        """x, y, visible and confidence."""
-        ticks, *position = struct.unpack("<I4i", self._ask(Command.LOCATE, b"", 20))
-        return tuple(position), self.device.cost(ticks)
+    def feed(self, events: Events) -> tuple[int, bool]:
+        """How many of up to MAX_ITEMS events were taken, and whether a window has ended."""
+        pairs = np.column_stack([_words(events.x, events.y, events.p), events.t.astype("<u4")])
+        taken, waiting = self._timed(Command.FEED, pairs.tobytes(), "2I")
+        return taken, bool(waiting)
 
-    def take_frame(self) -> Cost:
-        return self._timed(Command.FRAME)
+    def feed_untimed(self, x: np.ndarray, y: np.ndarray, p: np.ndarray) -> None:
+        """Any number of events, at the time 0."""
+        words = _words(x, y, p)
+        for start in range(0, len(words), MAX_ITEMS):
+            self._timed(Command.FEED_UNTIMED, words[start : start + MAX_ITEMS].tobytes(), "2I")
 
-    def write_input(self, frame: np.ndarray) -> None:
-        values = firmware_order(frame).tobytes()
+    def advance(self, t_us: int) -> None:
+        self._timed(Command.ADVANCE, struct.pack("<I", t_us), "2I")
+
+    def finish(self) -> None:
+        self._timed(Command.FINISH, b"", "2I")
+
+    def poll(self) -> Row | None:
+        found, *row = self._timed(Command.POLL, b"", "2I2i3I")
+        return Row(*row) if found else None
+
+    def take_frame(self) -> None:
+        self._timed(Command.FRAME)
+
+    def reset(self) -> None:
+        self._ask(Command.RESET, b"", 0)
+
+    def write(self, source: int, tensor: np.ndarray) -> None:
+        values = firmware_order(tensor).tobytes()
         for start in range(0, len(values), 4 * MAX_ITEMS):
-            self._ask(Command.WRITE_INPUT, struct.pack("<I", start) + values[start : start + 4 * MAX_ITEMS], 0)
+            self._ask(Command.WRITE, struct.pack("<2I", source, start) + values[start : start + 4 * MAX_ITEMS], 0)
 
-    def run(self) -> Cost:
-        return self._timed(Command.RUN)
+    def run(self) -> None:
+        self._timed(Command.RUN)
 
-    def step(self, number: int) -> Cost:
-        return self._timed(Command.STEP, struct.pack("<I", number))
+    def step(self, number: int) -> None:
+        self._timed(Command.STEP, struct.pack("<I", number))
 
     def read(self, source: int, first: int, count: int) -> np.ndarray:
-        """Values of a step's result, of READ_INPUT or of READ_OUTPUT."""
+        """Values of a step's result, of THE_MEMORY, THE_INPUT or THE_OUTPUT."""
         spans = [(start, min(MAX_ITEMS, first + count - start)) for start in range(first, first + count, MAX_ITEMS)]
         parts = (self._ask(Command.READ, struct.pack("<3I", source, *span), 4 * span[1]) for span in spans)
         return np.frombuffer(b"".join(parts), "<i4")
@@ -104,8 +148,11 @@ class Link:
     def checksum(self, source: int) -> int:
         return struct.unpack("<I", self._ask(Command.CHECKSUM, struct.pack("<I", source), 4))[0]
 
-    def _timed(self, command: Command, arguments: bytes = b"") -> Cost:
-        return self.device.cost(struct.unpack("<I", self._ask(command, arguments, 4))[0])
+    def _timed(self, command: Command, arguments: bytes = b"", results: str = "") -> list[int]:
+        form = struct.Struct(f"<I{results}")
+        ticks, *rest = form.unpack(self._ask(command, arguments, form.size))
+        self.spent += self.device.cost(ticks)
+        return rest
 
     def _ask(self, command: Command, arguments: bytes, result_bytes: int, patience: float | None = None) -> bytes:
         self._sequence = (self._sequence + 1) % 256
@@ -129,3 +176,8 @@ class Link:
                     return message
         what = f"sent {heard} bytes but no valid reply" if heard else "is silent"
         raise NoAnswer(f"{self.device.name} {what}; check the port and the cable, and that this project was flashed")
+
+
+def _words(x: np.ndarray, y: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """A row past the word's 15 bits stays off the sensor."""
+    return x.astype("<u4") | np.minimum(y.astype("<u4"), 0x7FFF) << 16 | p.astype("<u4") << 31

@@ -9,7 +9,7 @@ from typing import Any
 import unicorn
 from unicorn import arm_const as arm
 
-from eetdeploy.devices.accelerator.chip import Accelerator
+from eetdeploy.devices.accelerator.chip import DONE, FIRST_QUADRANT, Accelerator
 from eetdeploy.devices.build import Image
 from eetdeploy.devices.device import Cost, Device
 from eetdeploy.devices.meter import attach_meter
@@ -29,6 +29,8 @@ CYCLE_COUNTER, INTERRUPT_ENABLE = 0xE000_1004, 0xE000_E100
 COUNTER_LEAP = 1 << 24
 # What real RAM holds at power-up is not zero.
 RAM_NOISE = b"\x9d\x37\xe1\x4b"
+# A run ends within the write that starts it, but firmware that polls must look this often before it sees that.
+LOOKS_UNTIL_DONE = 4
 
 
 class _Closed(Exception):
@@ -45,7 +47,7 @@ class UnicornBoard(Device):
         self._family = FAMILIES[board.target]
         self._registers: dict[int, int] = {}
         self._marks: deque[Cost] = deque(maxlen=2)
-        self._counter = 0
+        self._counter = self._looks_left = 0
         self._incoming: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._outgoing: queue.SimpleQueue[bytes | Exception] = queue.SimpleQueue()
         self._unread: deque[int] = deque()
@@ -130,7 +132,7 @@ class UnicornBoard(Device):
                 f"the firmware sleeps near {self._where()} with interrupts unmasked, and can lose its wake-up"
             )
         (handler,) = struct.unpack("<I", engine.mem_read(self.board.flash.origin + 4 * (16 + number), 4))
-        context = engine.context_save()
+        context, self._looks_left = engine.context_save(), 0
         engine.reg_write(arm.UC_ARM_REG_SP, engine.reg_read(arm.UC_ARM_REG_SP) - 32 & ~7)
         engine.reg_write(arm.UC_ARM_REG_LR, self.board.flash.origin | 1)
         self._execute(handler)
@@ -167,9 +169,16 @@ class UnicornBoard(Device):
             self._counter = (self._counter + COUNTER_LEAP) % 2**32
             return self._counter
         if self.accelerator and self.accelerator.owns(address):
-            return self.accelerator.read(address, width)
+            return self._while_running(address, self.accelerator.read(address, width))
         value = self._registers.get(address, 0)
         return self._family.status[address](value) if address in self._family.status else value
+
+    def _while_running(self, address: int, value: int) -> int:
+        if self._looks_left and address > FIRST_QUADRANT:
+            raise CheckFailed(f"the firmware reads {address:#x} before it has seen that the accelerator is done")
+        if self._looks_left and address == FIRST_QUADRANT:
+            self._looks_left -= 1
+        return value & ~DONE if self._looks_left and address == FIRST_QUADRANT else value
 
     def _store(self, address: int, width: int, value: int) -> None:
         if address - self.board.settings["uart_base"] == self._family.uart_transmit:
@@ -178,7 +187,10 @@ class UnicornBoard(Device):
                 self._outgoing.put(bytes(self._unsent))
                 self._unsent.clear()
         elif self.accelerator and self.accelerator.owns(address):
+            cycles = self.accelerator.cycles
             self.accelerator.write(address, value, width)
+            if self.accelerator.cycles > cycles or not self.accelerator.interrupt_pending:
+                self._looks_left = LOOKS_UNTIL_DONE * self.accelerator.interrupt_pending
         else:
             self._registers[address] = value
 

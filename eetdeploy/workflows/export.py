@@ -1,14 +1,16 @@
 """Writes a model as a project for a target."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eetdeploy.errors import InputError
 from eetdeploy.graph.model import Model
 from eetdeploy.hardware.boards import DEFAULT_BOARDS, Board, load_board
-from eetdeploy.hardware.project import write_project
-from eetdeploy.targets.firmware import DEFAULT_PREFIX, Footprint, Network, capacity, footprint, project_files
+from eetdeploy.hardware.project import DEFAULT_PREFIX, Project, write_project
+from eetdeploy.targets.firmware import Footprint, capacity, check_fit, footprint, project_files
+from eetdeploy.targets.library import Network, tracker_files
+from eetdeploy.targets.prefix import check_prefix, with_prefix, with_private_driver
 
 if TYPE_CHECKING:
     from eetdeploy.targets.max78000.plan import Plan
@@ -23,6 +25,7 @@ class Choices:
     kernels: str | None = None
     prefix: str | None = None
     checkpoint: bool = False
+    library: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,15 +46,16 @@ class Export:
     plan: "Plan | None" = None
     kernels: str | None = None
     alternatives: dict[str, Alternative] = field(default_factory=dict)
+    prefix: str = DEFAULT_PREFIX
+    library: bool = False
 
     @property
     def needs(self) -> Footprint | None:
         return footprint(self.model, self.network.arena_bytes, self.network.flash_bytes) if self.network else None
 
     def write(self, folder: Path, overwrite: bool = False) -> None:
-        write_project(
-            folder, self.files, self.model, self.board, self.network.probes if self.network else (), overwrite
-        )
+        probes = tuple(self.network.probes) if self.network else ()
+        write_project(Project(folder, self.model, self.board, probes, self.prefix, self.library), self.files, overwrite)
 
 
 def prepare_export(model: Model, choices: Choices) -> Export:
@@ -66,35 +70,45 @@ def prepare_export(model: Model, choices: Choices) -> Export:
         "--kernels": choices.kernels and not target.startswith("stm32"),
         "--checkpoint": choices.checkpoint and target != "max78000",
         "--prefix": choices.prefix is not None and target == "onnx",
+        "--library": choices.library and target == "onnx",
     }
     for option in filter(unsuited.get, unsuited):
         raise InputError(f"{option} has no meaning for --target {target}; leave it out")
+    if choices.checkpoint and choices.library:
+        raise InputError("--checkpoint goes with the network.yaml of a whole project; leave out --library")
     if target == "onnx":
         from eetdeploy.targets.onnx import onnx_files
 
         return Export(model, target, onnx_files(model))
     board = board or load_board(DEFAULT_BOARDS[target])
     prefix = DEFAULT_PREFIX if choices.prefix is None else choices.prefix
+    check_prefix(prefix)
     if target == "max78000":
-        return _for_accelerator(model, board, prefix, choices.checkpoint)
-    return _for_cortex_m(model, board, prefix, choices.kernels or "cmsis-nn")
+        export = _for_accelerator(model, board, choices.checkpoint)
+    else:
+        export = _for_cortex_m(model, board, choices.kernels or "cmsis-nn")
+    assert export.network is not None
+    check_fit(model, board, export.network)
+    if choices.library:
+        files = with_private_driver(tracker_files(model, export.network, as_library=True))
+    else:
+        files = project_files(model, board, export.network)
+    return replace(export, files=with_prefix(files, prefix) | export.files, prefix=prefix, library=choices.library)
 
 
-def _for_accelerator(model: Model, board: Board, prefix: str, checkpoint: bool) -> Export:
+def _for_accelerator(model: Model, board: Board, checkpoint: bool) -> Export:
     from eetdeploy.targets.max78000.network import accelerator_network
     from eetdeploy.targets.max78000.placement import plan_network
 
-    plan = plan_network(model.graph)
-    network = accelerator_network(model, plan)
-    files = project_files(model, board, network, prefix)
+    plan, files = plan_network(model.graph), {}
     if checkpoint:
         from eetdeploy.targets.max78000.checkpoint import vendor_checkpoint
 
         files["checkpoint.pth.tar"] = vendor_checkpoint(plan)
-    return Export(model, board.target, files, board, network, plan=plan)
+    return Export(model, board.target, files, board, accelerator_network(model, plan), plan=plan)
 
 
-def _for_cortex_m(model: Model, board: Board, prefix: str, kernels: str) -> Export:
+def _for_cortex_m(model: Model, board: Board, kernels: str) -> Export:
     from eetdeploy.targets.cortex_m.network import KERNEL_SETS, cortex_m_network, schedule
 
     schedules = {name: schedule(model.graph, name) for name in KERNEL_SETS}
@@ -109,5 +123,4 @@ def _for_cortex_m(model: Model, board: Board, prefix: str, kernels: str) -> Expo
             f"has {capacity(board)}; use {' or '.join(fitting) or 'a smaller model or another --board'}"
         )
     network = cortex_m_network(schedules[kernels])
-    files = project_files(model, board, network, prefix)
-    return Export(model, board.target, files, board, network, kernels=kernels, alternatives=alternatives)
+    return Export(model, board.target, {}, board, network, kernels=kernels, alternatives=alternatives)

@@ -8,8 +8,8 @@
 #include "eet_internal.h"
 #include "serial_link.h"
 
-enum { HELLO = 1, BEGIN, EVENTS, LOCATE, FRAME, WRITE_INPUT, RUN, STEP, READ, CHECKSUM };
-enum { READ_INPUT = 0xFFFE, READ_OUTPUT = 0xFFFF };
+enum { HELLO = 1, RESET, WRITE, RUN, STEP, READ, CHECKSUM, BEGIN, FEED, FEED_UNTIMED, ADVANCE, FINISH, POLL, FRAME };
+enum { THE_MEMORY = 0xFFFD, THE_INPUT, THE_OUTPUT };
 enum { PROTOCOL_VERSION = 1, DAMAGED_REQUEST = 0xFF, MAX_ITEMS = 64, GUARD_WORDS = 8 };
 #define PAINT 0xA55A3CC3u
 
@@ -19,11 +19,11 @@ static struct {
     uint32_t before[GUARD_WORDS];
     eet_arena arena;
     uint32_t after[GUARD_WORDS];
-} memory;
+} guarded;
 static eet_state state;
 static board_speed speed;
 static eet_status self_test;
-static uint8_t request[LINK_MAX_MESSAGE + 4], reply[LINK_MAX_MESSAGE];
+static uint8_t request[LINK_MAX_MESSAGE + 4], reply[LINK_MAX_REPLY];
 static size_t reply_length;
 
 static void paint_guards_and_stack(void)
@@ -33,13 +33,13 @@ static void paint_guards_and_stack(void)
     for (volatile uint32_t *word = __StackLimit; word < in_use; word++)
         *word = PAINT;
     for (int index = 0; index < GUARD_WORDS; index++)
-        memory.before[index] = memory.after[index] = PAINT;
+        guarded.before[index] = guarded.after[index] = PAINT;
 }
 
 static int guards_intact(void)
 {
     for (int index = 0; index < GUARD_WORDS; index++)
-        if (memory.before[index] != PAINT || memory.after[index] != PAINT)
+        if (guarded.before[index] != PAINT || guarded.after[index] != PAINT)
             return 0;
     return __StackLimit[0] == PAINT;
 }
@@ -87,63 +87,122 @@ static eet_status hello(void)
 }
 
 #if EET_TRACKER
-static eet_status begin(void)
+static int begun;
+
+__attribute__((noinline)) static eet_status begin(size_t hot_count)
 {
+    eet_pixel hot[EET_MAX_HOT_PIXELS];
+    if ((argument(0) | argument(1) | argument(2) | argument(3)) > UINT16_MAX)
+        return EET_BAD_ARGUMENT;
     const eet_roi roi = {(uint16_t)argument(0), (uint16_t)argument(1), (uint16_t)argument(2), (uint16_t)argument(3)};
-    return eet_init(&state, &roi);
-}
-
-/* An event is one word: x in bits 15:0, y in bits 30:16, and the polarity in bit 31. */
-static eet_status add_events(size_t count)
-{
-    eet_event events[MAX_ITEMS];
-    for (size_t index = 0; index < count; index++) {
-        const uint32_t word = argument(index);
-        events[index] = (eet_event){(uint16_t)word, word >> 16 & 0x7FFF, (uint8_t)(word >> 31)};
-    }
-    TIMED(eet_add_events(&state, events, count));
-    return EET_OK;
-}
-
-static eet_status locate(void)
-{
-    eet_position position = {0, 0, 0, 0};
-    eet_status status;
-    TIMED(status = eet_locate(&state, &memory.arena, &position));
-    result((uint32_t)position.x);
-    result((uint32_t)position.y);
-    result(position.visible);
-    result(position.confidence);
+    for (size_t index = 0; index < hot_count; index++)
+        hot[index] = (eet_pixel){(uint16_t)argument(7 + index), (uint16_t)(argument(7 + index) >> 16)};
+    const eet_settings settings = {roi, hot, hot_count, argument(4), argument(5), argument(6)};
+    const eet_status status = eet_init(&state, &settings);
+    begun |= status == EET_OK;
     return status;
 }
-#endif
 
-static eet_status write_input(uint32_t first, size_t count)
+static void report_progress(size_t taken)
 {
-    if (first > EET_INPUT_VALUES || count > EET_INPUT_VALUES - first)
+    result(taken);
+    result(state.windows[state.oldest].ended);
+}
+
+/* An event is a word with x in bits 15:0, y in bits 30:16 and the polarity in bit 31, and perhaps a word of time. */
+__attribute__((noinline)) static eet_status feed(size_t bytes, size_t words_each)
+{
+    eet_event events[MAX_ITEMS];
+    size_t count = bytes / 4 / words_each;
+    if (bytes % (4 * words_each) || count > MAX_ITEMS)
         return EET_BAD_ARGUMENT;
-    memcpy(eet_input(&memory.arena) + first, request + 6, count);
+    for (size_t index = 0; index < count; index++) {
+        const uint32_t word = argument(words_each * index), t_us = words_each > 1 ? argument(2 * index + 1) : 0;
+        events[index] = (eet_event){t_us, (uint16_t)word, word >> 16 & 0x7FFF, (uint8_t)(word >> 31)};
+    }
+    TIMED(count = eet_feed(&state, events, count));
+    report_progress(count);
     return EET_OK;
 }
+
+static eet_status poll(void)
+{
+    eet_result found = {0, 0, 0, 0, 0, 0};
+    eet_status status;
+    TIMED(status = eet_await(&state, &guarded.arena, &found));
+    result(status == EET_OK);
+    result(found.t_us);
+    result((uint32_t)found.x);
+    result((uint32_t)found.y);
+    result(found.status);
+    result(found.has_position);
+    result(found.confidence);
+    return status == EET_IDLE ? EET_OK : status;
+}
+
+static eet_status obey_stream(uint8_t command, size_t bytes)
+{
+    eet_status status;
+    if (command == BEGIN && bytes % 4 == 0 && bytes >= 28 && bytes <= 28 + 4 * EET_MAX_HOT_PIXELS)
+        return begin(bytes / 4 - 7);
+    if (!begun)
+        return EET_BAD_ARGUMENT;
+    if (command == FEED || command == FEED_UNTIMED)
+        return feed(bytes, command == FEED ? 2 : 1);
+    if (command == POLL)
+        return poll();
+    if (command == FRAME) {
+        TIMED(eet_take_frame(state.windows[state.open].counts, eet_input(&guarded.arena)));
+        return EET_OK;
+    }
+    if (command == ADVANCE && bytes == 4)
+        TIMED(status = eet_advance(&state, argument(0)));
+    else if (command == FINISH)
+        TIMED(status = eet_finish(&state));
+    else
+        return EET_BAD_ARGUMENT;
+    report_progress(status == EET_OK);
+    return EET_OK;
+}
+#endif
 
 static uint32_t size_of(uint32_t source)
 {
     static const uint32_t step_values[] = EET_STEP_VALUES;
+    static const uint32_t named_values[] = {EET_MEMORY_VALUES, EET_INPUT_VALUES, EET_OUTPUT_VALUES};
     if (source < EET_STEPS)
         return step_values[source];
-    return source == READ_INPUT ? EET_INPUT_VALUES : source == READ_OUTPUT ? EET_OUTPUT_VALUES : 0;
+    return source >= THE_MEMORY && source <= THE_OUTPUT ? named_values[source - THE_MEMORY] : 0;
+}
+
+static int8_t *writable(uint32_t source)
+{
+    return source == THE_INPUT ? eet_input(&guarded.arena) : source == THE_MEMORY ? state.memory : NULL;
 }
 
 static uint32_t value_of(uint32_t source, uint32_t index)
 {
     if (source < EET_STEPS)
-        return (uint32_t)eet_peek(&memory.arena, source, index);
-    return (uint32_t)(source == READ_INPUT ? eet_input(&memory.arena)[index] : eet_output(&memory.arena)[index]);
+        return (uint32_t)eet_peek(&guarded.arena, source, index);
+    return (uint32_t)(source == THE_OUTPUT ? eet_output(&guarded.arena)[index] : writable(source)[index]);
+}
+
+static int is_within(uint32_t source, uint32_t first, uint32_t count)
+{
+    return first <= size_of(source) && count <= size_of(source) - first;
+}
+
+static eet_status write_values(uint32_t source, uint32_t first, size_t count)
+{
+    if (!writable(source) || !is_within(source, first, count))
+        return EET_BAD_ARGUMENT;
+    memcpy(writable(source) + first, request + 10, count);
+    return EET_OK;
 }
 
 static eet_status read_values(uint32_t source, uint32_t first, uint32_t count)
 {
-    if (count > MAX_ITEMS || first > size_of(source) || count > size_of(source) - first)
+    if (count > MAX_ITEMS || !is_within(source, first, count))
         return EET_BAD_ARGUMENT;
     while (count--)
         result(value_of(source, first++));
@@ -166,27 +225,23 @@ static eet_status obey(uint8_t command, size_t bytes)
     if (command == HELLO)
         return hello();
 #if EET_TRACKER
-    if (command == BEGIN && bytes == 16)
-        return begin();
-    if (command == EVENTS && bytes % 4 == 0 && bytes <= 4 * MAX_ITEMS)
-        return add_events(bytes / 4);
-    if (command == LOCATE)
-        return locate();
-    if (command == FRAME) {
-        TIMED(eet_take_frame(&state, eet_input(&memory.arena)));
-        return EET_OK;
-    }
+    if (command >= BEGIN)
+        return obey_stream(command, bytes);
 #endif
-    if (command == WRITE_INPUT && bytes >= 4)
-        return write_input(argument(0), bytes - 4);
+    if (command == WRITE && bytes >= 8)
+        return write_values(argument(0), argument(1), bytes - 8);
     if (command == READ && bytes == 12)
         return read_values(argument(0), argument(1), argument(2));
     if (command == CHECKSUM && bytes == 4)
         return checksum(argument(0));
+    if (command == RESET) {
+        eet_reset(&state);
+        return EET_OK;
+    }
     if (command == RUN)
-        TIMED(status = eet_run(&memory.arena));
+        TIMED(status = eet_run(&state, &guarded.arena));
     if (command == STEP && bytes == 4 && argument(0) < EET_STEPS)
-        TIMED(status = eet_step(&memory.arena, argument(0)));
+        TIMED(status = eet_step(&state, &guarded.arena, argument(0)));
     return status;
 }
 
@@ -196,7 +251,8 @@ int main(void)
     speed = board_init();
     self_test = eet_start();
     if (self_test == EET_OK)
-        self_test = eet_self_test(&state, &memory.arena);
+        self_test = eet_self_test(&state, &guarded.arena);
+    eet_reset(&state);
 
     /* For a person at a terminal. */
     const char *banner = self_test == EET_OK ? "eetdeploy " EET_MODEL_HASH ": self test passed\r\n"

@@ -47,7 +47,7 @@ static size_t escape(uint8_t *frame, size_t length, const uint8_t *bytes, size_t
 
 void link_send(const uint8_t *message, size_t length)
 {
-    uint8_t frame[2 * (LINK_MAX_MESSAGE + 4) + 2];
+    uint8_t frame[2 * (LINK_MAX_REPLY + 4) + 2];
     const uint32_t crc = crc32(message, length);
     frame[0] = END;
     length = escape(frame, escape(frame, 1, message, length), (const uint8_t *)&crc, 4);

@@ -5,7 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define LINK_MAX_MESSAGE 272
+#define LINK_MAX_MESSAGE 516
+#define LINK_MAX_REPLY 260
 
 /* Wait for a frame. Returns the length of its message, or 0 if it is damaged or too long. */
 size_t link_receive(uint8_t message[LINK_MAX_MESSAGE + 4]);

@@ -15,7 +15,8 @@ void fault_handler(void)
 }
 
 #ifdef BOARD_CNN_INTERRUPT
-void CNN_IRQHandler(void);
+/* A tracker that is exported as a library has no handler. */
+void CNN_IRQHandler(void) __attribute__((weak, alias("fault_handler")));
 #define FIRST_UNUSED (16 + BOARD_CNN_INTERRUPT + 1)
 #define LAST_BEFORE (16 + BOARD_CNN_INTERRUPT - 1)
 #else

@@ -5,8 +5,16 @@
 #ifndef EET_CMSIS_H
 #define EET_CMSIS_H
 
-#include "arm_nnfunctions.h"
 #include "eet_layer.h"
+
+/* The copy that comes with the tracker has its prefix, so that it clashes with no other in the program. */
+#ifdef EET_OWN_CMSIS_NN
+#include "arm_nnfunctions.h"
+#define EET_ARM(function) arm_##function
+#else
+#include "cmsis-nn/eet_arm_nnfunctions.h"
+#define EET_ARM(function) eet_arm_##function
+#endif
 
 /* CMSIS-NN has no Abs, so that is a pass of its own. */
 EET_INLINE eet_status eet_cmsis_finish(const eet_layer *layer, uint8_t *arena, arm_cmsis_nn_status status)
@@ -36,12 +44,12 @@ EET_INLINE eet_status eet_cmsis_convolve(const eet_layer *layer, uint8_t *arena)
     const cmsis_nn_dims bias = {1, 1, 1, layer->out_channels};
 
     /* Another version of the library might want more than was planned. */
-    if (arm_convolve_wrapper_s8_get_buffer_size(&parameters, &in, &filter, &out) > context.size)
+    if (EET_ARM(convolve_wrapper_s8_get_buffer_size)(&parameters, &in, &filter, &out) > context.size)
         return EET_FAILED;
-    return eet_cmsis_finish(layer, arena,
-                            arm_convolve_wrapper_s8(&context, &parameters, &scales, &in, (int8_t *)arena + layer->input,
-                                                    &filter, layer->weights, &bias, layer->bias, &out,
-                                                    (int8_t *)arena + layer->output));
+    const arm_cmsis_nn_status status =
+        EET_ARM(convolve_wrapper_s8)(&context, &parameters, &scales, &in, (int8_t *)arena + layer->input, &filter,
+                                     layer->weights, &bias, layer->bias, &out, (int8_t *)arena + layer->output);
+    return eet_cmsis_finish(layer, arena, status);
 }
 
 EET_INLINE eet_status eet_cmsis_linear(const eet_layer *layer, uint8_t *arena)
@@ -52,10 +60,10 @@ EET_INLINE eet_status eet_cmsis_linear(const eet_layer *layer, uint8_t *arena)
     const cmsis_nn_dims in = {1, 1, 1, layer->in_channels}, out = {1, 1, 1, layer->out_channels};
     const cmsis_nn_dims filter = {layer->in_channels, 1, 1, layer->out_channels};
 
-    return eet_cmsis_finish(layer, arena,
-                            arm_fully_connected_s8(&context, &parameters, &scale, &in, (int8_t *)arena + layer->input,
-                                                   &filter, layer->weights, &out, layer->bias, &out,
-                                                   (int8_t *)arena + layer->output));
+    const arm_cmsis_nn_status status =
+        EET_ARM(fully_connected_s8)(&context, &parameters, &scale, &in, (int8_t *)arena + layer->input, &filter,
+                                    layer->weights, &out, layer->bias, &out, (int8_t *)arena + layer->output);
+    return eet_cmsis_finish(layer, arena, status);
 }
 
 EET_INLINE eet_status eet_cmsis_max_pool(const eet_layer *layer, uint8_t *arena)
@@ -66,9 +74,9 @@ EET_INLINE eet_status eet_cmsis_max_pool(const eet_layer *layer, uint8_t *arena)
     const cmsis_nn_dims out = {1, layer->out_rows, layer->out_columns, layer->out_channels};
     const cmsis_nn_dims window = {1, layer->pool_rows, layer->pool_columns, 1};
 
-    return eet_cmsis_finish(layer, arena,
-                            arm_max_pool_s8(&context, &parameters, &in, (int8_t *)arena + layer->input, &window, &out,
-                                            (int8_t *)arena + layer->output));
+    const arm_cmsis_nn_status status = EET_ARM(max_pool_s8)(&context, &parameters, &in, (int8_t *)arena + layer->input,
+                                                            &window, &out, (int8_t *)arena + layer->output);
+    return eet_cmsis_finish(layer, arena, status);
 }
 
 #endif

@@ -25,9 +25,9 @@ typedef struct {
     /* Pools */
     int32_t pool_rows, pool_columns, stride, average, rounding;
 
-    /* Add and subtract */
-    const uint32_t *operands;
-    int32_t operand_count, subtract;
+    /* Add, subtract, and the operations on vectors */
+    const uint32_t *operands, *operand_values;
+    int32_t operand_count, subtract, classes;
 } eet_layer;
 
 /* From a sum whose bias includes the rounding constant, to an activation. */

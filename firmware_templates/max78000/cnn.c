@@ -43,7 +43,8 @@ int cnn_enable(uint32_t clock_source, uint32_t clock_divider)
     GCFR_RESET = 0;
     GCR_PCLKDIV = (GCR_PCLKDIV & ~CLOCK_FIELDS) | clock_source | clock_divider;
     GCR_PCLKDIS0 &= ~CLOCK_GATE;
-    NVIC_ENABLE = 1u << CNN_INTERRUPT % 32;
+    if (CNN_USES_INTERRUPT)
+        NVIC_ENABLE = 1u << CNN_INTERRUPT % 32;
     return CNN_OK;
 }
 
@@ -144,12 +145,31 @@ int cnn_continue(void)
     return CNN_OK;
 }
 
-void CNN_IRQHandler(void)
+static void acknowledge(void)
 {
     for (unsigned quadrant = 0; quadrant < 4; quadrant++)
         if (EET_QUADRANTS >> quadrant & 1)
             CTRL(quadrant) &= ~(DONE | RUNNING);
     cnn_time = 1;
+}
+
+int cnn_is_done(void)
+{
+    if (CTRL(0) & DONE)
+        acknowledge();
+    return cnn_time != 0;
+}
+
+int cnn_is_running(void)
+{
+    return CTRL(0) & RUNNING;
+}
+
+#if CNN_USES_INTERRUPT
+
+void CNN_IRQHandler(void)
+{
+    acknowledge();
 }
 
 /* The flag is tested with interrupts masked. Otherwise a short network could end between the test and the sleep,
@@ -167,6 +187,8 @@ int cnn_wait(void)
     return CNN_OK;
 }
 
+#endif
+
 static int32_t value_in(uint32_t word, const cnn_tensor *tensor, uint32_t channel)
 {
     return tensor->wide ? (int32_t)word : (int8_t)(word >> channel % 4 * 8);
@@ -177,15 +199,23 @@ int32_t cnn_read_value(const cnn_tensor *tensor, uint32_t pixel, uint32_t channe
     return value_in(first_word(tensor, channel)[pixel * words_per_pixel(tensor)], tensor, channel);
 }
 
+void cnn_read_tensor(const cnn_tensor *tensor, uint32_t *output)
+{
+    const cnn_tensor copy = *tensor; /* which no store to the output can change */
+    const uint32_t step = words_per_pixel(&copy), values = copy.pixels * copy.channels;
+    for (uint32_t channel = 0; channel < copy.channels; channel++) {
+        const volatile uint32_t *source = first_word(&copy, channel);
+        for (uint32_t index = channel; index < values; index += copy.channels, source += step)
+            if (copy.wide)
+                output[index] = *source;
+            else
+                ((int8_t *)output)[index] = (int8_t)value_in(*source, &copy, channel);
+    }
+}
+
 int cnn_unload(uint32_t *output)
 {
-    const cnn_tensor *tensor = &cnn_layer_tensors[EET_STEPS - 1];
-    const uint32_t step = words_per_pixel(tensor);
-    for (uint32_t channel = 0; channel < tensor->channels; channel++) {
-        const volatile uint32_t *source = first_word(tensor, channel);
-        for (uint32_t index = channel; index < CNN_NUM_OUTPUTS; index += tensor->channels, source += step)
-            ((eet_output_value *)output)[index] = (eet_output_value)value_in(*source, tensor, channel);
-    }
+    cnn_read_tensor(&cnn_layer_tensors[EET_ACCELERATOR_LAYERS - 1], output);
     return CNN_OK;
 }
 

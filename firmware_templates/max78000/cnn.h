@@ -4,7 +4,7 @@
  *     cnn_init(); cnn_load_weights(); cnn_load_bias(); cnn_configure();
  *     for (;;) { cnn_load_input(input); cnn_start(); cnn_wait(); cnn_unload(output); }
  *
- * Each returns CNN_OK or CNN_FAIL. */
+ * Each returns CNN_OK or CNN_FAIL. They run the accelerator's layers only; eet_run adds those of the CPU. */
 #ifndef CNN_H
 #define CNN_H
 
@@ -18,7 +18,9 @@ extern "C" {
 
 #define CNN_OK 1
 #define CNN_FAIL 0
-#define CNN_NUM_OUTPUTS EET_OUTPUT_VALUES
+#define CNN_NUM_OUTPUTS EET_ACCELERATOR_OUTPUTS
+/* A library leaves the vector table to its user, and only polls. */
+#define CNN_USES_INTERRUPT (!EET_LIBRARY)
 
 /* The values of the SDK's MXC_S_GCR_PCLKDIV_CNNCLKSEL_PCLK and MXC_S_GCR_PCLKDIV_CNNCLKDIV_DIV1. */
 #define CNN_CLOCK_PERIPHERAL 0u
@@ -41,12 +43,16 @@ int cnn_load_input(const int8_t *input);
 int cnn_start(void);
 int cnn_stop(void);
 int cnn_continue(void);
-/* Sleep until the network is done. Fails if interrupts are masked, since the end would never be seen. */
-int cnn_wait(void);
+/* Whether the network that cnn_start began has ended. This needs no interrupt. */
+int cnn_is_done(void);
 /* CNN_NUM_OUTPUTS values by row, column, then channel: a word each from a 32-bit layer, otherwise a byte each. */
 int cnn_unload(uint32_t *output);
 
+#if CNN_USES_INTERRUPT
+/* Sleep until the network is done. Fails if interrupts are masked, since the end would never be seen. */
+int cnn_wait(void);
 void CNN_IRQHandler(void);
+#endif
 
 #ifdef __cplusplus
 }

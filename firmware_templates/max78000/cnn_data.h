@@ -24,9 +24,19 @@ extern const uint32_t cnn_weight_runs[];
 extern const cnn_write cnn_bias_runs[];
 extern const int8_t cnn_biases[];
 
-extern const cnn_tensor cnn_input_tensor, cnn_layer_tensors[EET_STEPS];
+extern const cnn_tensor cnn_input_tensor, cnn_layer_tensors[EET_ACCELERATOR_LAYERS];
+
+/* The outputs that the CPU needs, and where in the arena it wants them. The last entry has no tensor. */
+typedef struct {
+    const cnn_tensor *tensor;
+    uint32_t offset;
+} cnn_handover;
+extern const cnn_handover cnn_handovers[];
 
 int32_t cnn_read_value(const cnn_tensor *tensor, uint32_t pixel, uint32_t channel);
+void cnn_read_tensor(const cnn_tensor *tensor, uint32_t *output);
+/* Whether any program has started a network, and not yet seen it end. */
+int cnn_is_running(void);
 /* Make the next runs end after this layer. */
 void cnn_set_last_layer(unsigned layer);
 

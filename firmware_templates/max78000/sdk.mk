@@ -14,7 +14,7 @@ BUILD_DIR := $(CURDIR)/build/$(BOARD)
 MXC_OPTIMIZE_CFLAGS = -O2
 
 SRCS += $(notdir $(TRACKER_SOURCES) $(APP_SOURCES)) board_max78000_sdk.c
-VPATH += $(INCLUDES)
+VPATH += app tracker/src
 IPATH += $(INCLUDES)
 
 .DEFAULT_GOAL := all

@@ -11,6 +11,7 @@
 
 /* Kernels are inlined into each layer, so that the compiler sees the layer's sizes as constants. */
 #define EET_INLINE static inline __attribute__((always_inline))
+#define EET_RARELY(condition) __builtin_expect((condition) != 0, 0)
 
 /* Four bytes at any alignment. */
 EET_INLINE uint32_t eet_load(const void *from)
@@ -44,6 +45,13 @@ EET_INLINE uint32_t eet_add16(uint32_t a, uint32_t b) { EET_INSTRUCTION("qadd16 
 EET_INLINE uint32_t eet_sub16(uint32_t a, uint32_t b) { EET_INSTRUCTION("qsub16 %0, %1, %2", "r"(a), "r"(b)); }
 /* How far each unsigned byte of a lies above that of b, or 0. */
 EET_INLINE uint32_t eet_excess8(uint32_t a, uint32_t b) { EET_INSTRUCTION("uqsub8 %0, %1, %2", "r"(a), "r"(b)); }
+/* The same for unsigned halfwords. */
+EET_INLINE uint32_t eet_excess16(uint32_t a, uint32_t b) { EET_INSTRUCTION("uqsub16 %0, %1, %2", "r"(a), "r"(b)); }
+EET_INLINE uint32_t eet_wrapping_sub16(uint32_t a, uint32_t b) { EET_INSTRUCTION("usub16 %0, %1, %2", "r"(a), "r"(b)); }
+/* a times one halfword of b, divided by 2^16. All are signed. */
+EET_INLINE uint32_t eet_scale_low(uint32_t a, uint32_t b) { EET_INSTRUCTION("smulwb %0, %1, %2", "r"(a), "r"(b)); }
+EET_INLINE uint32_t eet_scale_high(uint32_t a, uint32_t b) { EET_INSTRUCTION("smulwt %0, %1, %2", "r"(a), "r"(b)); }
+EET_INLINE uint32_t eet_at_most_one(uint32_t byte) { EET_INSTRUCTION("usat %0, #1, %1", "r"(byte)); }
 /* The sum plus both products of signed halfwords, modulo 2^32. */
 EET_INLINE uint32_t eet_dot16(uint32_t a, uint32_t b, uint32_t sum)
 {
@@ -76,6 +84,18 @@ EET_INLINE uint32_t eet_excess8(uint32_t a, uint32_t b)
         result |= (uint32_t)eet_clamp((uint8_t)(a >> shift) - (uint8_t)(b >> shift), 0, 255) << shift;
     return result;
 }
+EET_INLINE uint32_t eet_excess16(uint32_t a, uint32_t b)
+{
+    const int32_t low = (uint16_t)a - (uint16_t)b, high = (uint16_t)(a >> 16) - (uint16_t)(b >> 16);
+    return (uint32_t)eet_clamp(low, 0, UINT16_MAX) | (uint32_t)eet_clamp(high, 0, UINT16_MAX) << 16;
+}
+EET_INLINE uint32_t eet_wrapping_sub16(uint32_t a, uint32_t b)
+{
+    return (uint16_t)(a - b) | ((a >> 16) - (b >> 16)) << 16;
+}
+EET_INLINE uint32_t eet_scale_low(uint32_t a, uint32_t b) { return (uint32_t)((int64_t)(int32_t)a * eet_low(b) >> 16); }
+EET_INLINE uint32_t eet_scale_high(uint32_t a, uint32_t b) { return eet_scale_low(a, b >> 16); }
+EET_INLINE uint32_t eet_at_most_one(uint32_t byte) { return byte != 0; }
 EET_INLINE uint32_t eet_dot16(uint32_t a, uint32_t b, uint32_t sum)
 {
     return sum + (uint32_t)(eet_low(a) * eet_low(b)) + (uint32_t)(eet_high(a) * eet_high(b));

@@ -20,14 +20,14 @@ static int32_t on_sensor(int32_t place, uint16_t first_pixel, uint16_t pixels)
     return first_pixel * SUBPIXELS - SUBPIXELS / 2 + (place * pixels >> 8);
 }
 
-#if EET_HEAD_REGRESSION
+#if !EET_HEAD_HAS_CELLS
 
-void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_position *position)
+void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_result *result)
 {
-    position->x = on_sensor(WHOLE_ROI / 2 + fixed(outputs[0], 15, WHOLE_ROI / 2), roi->x, roi->width);
-    position->y = on_sensor(WHOLE_ROI / 2 + fixed(outputs[1], 15, WHOLE_ROI / 2), roi->y, roi->height);
-    position->visible = 1;
-    position->confidence = 255;
+    result->x = on_sensor(WHOLE_ROI / 2 + fixed(outputs[0], 15, WHOLE_ROI / 2), roi->x, roi->width);
+    result->y = on_sensor(WHOLE_ROI / 2 + fixed(outputs[1], 15, WHOLE_ROI / 2), roi->y, roi->height);
+    result->has_position = 1;
+    result->confidence = (uint8_t)(EET_HEAD_RATED ? eet_clamp(fixed(outputs[2], 8, 256), 0, 255) : 255);
 }
 
 #else
@@ -64,7 +64,7 @@ static int32_t place_of(int32_t peak, int32_t pull, int32_t weight, int32_t cell
 }
 
 /* The softmax-weighted mean of the cells around the best one. */
-void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_position *position)
+void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_result *result)
 {
     int32_t peak = 0, top = SCORE(0), total = 0, near = 0, pull_x = 0, pull_y = 0;
 
@@ -88,10 +88,11 @@ void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_position *positi
     }
 
     total += weight_of(top - HIDDEN_SCORE);
-    position->visible = 2 * near >= total;
-    position->confidence = (uint8_t)(near * 255 / total);
-    position->x = position->visible * on_sensor(place_of(peak_x, pull_x, near, EET_HEAD_COLUMNS), roi->x, roi->width);
-    position->y = position->visible * on_sensor(place_of(peak_y, pull_y, near, EET_HEAD_ROWS), roi->y, roi->height);
+    const int visible = 2 * near >= total;
+    result->has_position = (uint8_t)visible;
+    result->confidence = (uint8_t)(near * 255 / total);
+    result->x = visible * on_sensor(place_of(peak_x, pull_x, near, EET_HEAD_COLUMNS), roi->x, roi->width);
+    result->y = visible * on_sensor(place_of(peak_y, pull_y, near, EET_HEAD_ROWS), roi->y, roi->height);
 }
 
 #endif

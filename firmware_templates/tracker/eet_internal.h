@@ -2,16 +2,50 @@
 #ifndef EET_INTERNAL_H
 #define EET_INTERNAL_H
 
-#include "eet.h"
+#include "eet_config.h"
 
-/* After steps 0 to n have run in order, eet_peek gives the values that step n made, by row, column and channel. */
-eet_status eet_step(eet_arena *arena, unsigned step);
+/* The CPU's part of the network, with offsets into the arena. Each table ends with an entry of zeros. */
+typedef struct {
+    eet_status (*run)(uint8_t *arena);
+    uint32_t output;
+    uint8_t wide;
+} eet_cpu_step;
+typedef struct {
+    uint32_t values, read_at, made_at;
+} eet_memory_part;
+extern const eet_cpu_step eet_cpu_steps[];
+extern const eet_memory_part eet_memory_parts[];
+
+/* Run the CPU's steps, and remember what they leave for the next window. */
+eet_status eet_compute(eet_state *state, eet_arena *arena);
+
+/* After steps 0 to n have run in order, eet_peek gives the values that step n made, by row, column and channel. The
+ * accelerator's layers come first. Stepping reads the model's memory and leaves it unchanged. */
+eet_status eet_step(const eet_state *state, eet_arena *arena, unsigned step);
 int32_t eet_peek(const eet_arena *arena, unsigned step, uint32_t index);
 
+#if EET_ACCELERATOR_LAYERS
+/* Claim it, fill the input, launch, and collect until that says EET_OK. Sleeping in between is optional. */
+eet_status eet_accelerator_claim(const eet_state *state);
+void eet_accelerator_launch(const eet_state *state, eet_arena *arena);
+void eet_accelerator_sleep(void);
+eet_status eet_accelerator_collect(eet_arena *arena);
+eet_status eet_accelerator_step(eet_arena *arena, unsigned layer);
+int32_t eet_accelerator_peek(unsigned layer, uint32_t index);
+#else
+#define eet_accelerator_claim(state) EET_OK
+#define eet_accelerator_launch(state, arena) ((void)0)
+#define eet_accelerator_sleep() ((void)0)
+#define eet_accelerator_collect(arena) EET_OK
+#endif
+
 #if EET_TRACKER
-/* Turn the window into the network's input, and empty it. */
-void eet_take_frame(eet_state *state, int8_t *frame);
-void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_position *position);
+/* Turn a window's counts into the network's input, and empty them. */
+void eet_take_frame(uint32_t *counts, int8_t *frame);
+/* Fills in all of the result but its time and status. */
+void eet_decode(const int32_t *outputs, const eet_roi *roi, eet_result *result);
+/* eet_poll, which also waits for the accelerator if that works for this state. */
+eet_status eet_await(eet_state *state, eet_arena *arena, eet_result *result);
 #endif
 
 #endif

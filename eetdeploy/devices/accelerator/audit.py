@@ -15,7 +15,7 @@ def audit(loaded: Sequence[LoadedLayer], graph: Graph, names: Sequence[str]) -> 
     """The first difference, or None. `names` gives the model's layer for each of the accelerator's."""
     if len(loaded) != len(names):
         return f"the accelerator runs {len(loaded)} layers instead of {len(names)} (register LCNT_MAX)"
-    weighted = {layer.name: layer for layer in graph.layers if layer.op != "pass"}
+    weighted = {layer.name: layer for layer in graph.layers if layer.weight is not None}
     for found, name in zip(loaded, names, strict=True):
         if name in weighted and (problem := _compare(found, weighted[name], graph.shapes[weighted[name].inputs[0]][0])):
             return f"{found.program.label}: {problem}"

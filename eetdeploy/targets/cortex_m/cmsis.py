@@ -1,6 +1,7 @@
 """CMSIS-NN: its calls, and the copy of its sources that goes into a project."""
 
 import os
+import re
 from math import prod
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from eetdeploy.errors import InputError
 from eetdeploy.targets.cortex_m.calls import Call, fits_32_bits, taps_last, weighted_fields
 from eetdeploy.targets.cortex_m.kernels import direct, pool_fields, pool_reads, weightless
 from eetdeploy.targets.cortex_m.steps import Step
+from eetdeploy.targets.library import CMSIS_FOLDER
 from eetdeploy.targets.templates import source
 
 CARRIER = "aidge-export-arm-cortexm"
@@ -20,6 +22,7 @@ SOURCES = (
     "fully_connected_s8", "max_pool_s8", "q7_to_q15_with_offset", "s8_to_s16_unordered_with_offset",
 )  # fmt: skip
 SOURCES_OF_LATER_VERSIONS = ("nn_mat_mult_kernel_row_offset_s8_s16",)
+CHANGE_NOTICE = b"/* Changed by eetdeploy: the names of functions and files have a prefix. */\n"
 LIBRARY_BYTES = {"": 12_000}
 # The library keeps sizes in 16 bits.
 MAX_SIZE = 32767
@@ -78,9 +81,14 @@ def library_files() -> dict[str, bytes]:
     if missing := [f"arm_{name}.c" for name in SOURCES if name not in found] + ["Include folder"] * (not headers):
         raise InputError(f"{root} has no {missing[0]}; point CMSIS_NN_DIR at a CMSIS-NN checkout, or unset it")
     sources = [found[name] for name in SOURCES + SOURCES_OF_LATER_VERSIONS if name in found]
-    files = {f"cmsis-nn/{path.name}": path.read_bytes() for path in sources}
-    files |= {f"cmsis-nn/{path.relative_to(root / 'Include').as_posix()}": path.read_bytes() for path in headers}
-    return files | {"cmsis-nn/LICENSE.txt": source("cortex_m/CMSIS-NN-LICENSE.txt")}
+    files = {f"{CMSIS_FOLDER}eet_{path.name}": _with_prefix(path.read_bytes()) for path in sources + headers}
+    return files | {f"{CMSIS_FOLDER}eet_arm_LICENSE.txt": source("cortex_m/CMSIS-NN-LICENSE.txt")}
+
+
+def _with_prefix(code: bytes) -> bytes:
+    """Functions and files become the tracker's own, so that a program can hold other copies of the library."""
+    code = re.sub(rb'#include "(?:\w+/)*(arm_\w+\.h)"', rb'#include "eet_\1"', code)
+    return CHANGE_NOTICE + re.sub(rb"\b(?=arm_\w+\()", b"eet_", code)
 
 
 def _library_folder() -> Path:

@@ -1,10 +1,11 @@
-"""Our general kernels: pools, add and subtract, any layer with weights, and the first layer of an event frame."""
+"""Our general kernels: pools, add and subtract, vectors, any layer with weights, and a first layer over events."""
 
+from collections.abc import Mapping
 from math import prod
 
 import numpy as np
 
-from eetdeploy.graph.layers import INPUT
+from eetdeploy.graph.layers import INPUT, Shape
 from eetdeploy.targets.cortex_m.calls import (
     Call,
     fits_32_bits,
@@ -35,6 +36,14 @@ def weightless(step: Step) -> Call:
         )
     fields = pool_fields(step) | {"average": int(pool.kind == "avg"), "rounding": int(pool.rounding)}
     return Call(f"{pool.kind} pool", "eet_pool", "eet_weightless.h", 600, 8 * pool_reads(step), fields)
+
+
+def vector(step: Step, shapes: Mapping[str, Shape]) -> Call:
+    layer = step.layer
+    fields: dict[str, int | str] = {"operand_count": len(layer.inputs), "classes": layer.classes}
+    sizes = np.array([shapes[name][0] for name in layer.inputs], np.uint32)
+    arrays = {"operand_values": sizes} if layer.op == "concat" else {}
+    return Call(layer.op, f"eet_{layer.op}", "eet_vector.h", 200, 8 * step.out_shape[0], fields, arrays)
 
 
 def pool_reads(step: Step) -> int:

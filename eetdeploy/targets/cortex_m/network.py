@@ -1,41 +1,50 @@
-"""A Cortex-M's part of a firmware project: a kernel for each step, and a place in the arena for each tensor."""
+"""A Cortex-M's part of the tracker: a kernel for each step, and a place in the arena for each tensor."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from eetdeploy.graph.layers import INPUT, Graph
+from eetdeploy.graph.layers import INPUT, VECTOR_OPS, Graph
 from eetdeploy.hardware.project import Probe
 from eetdeploy.targets.allocation import Lifetime, allocate, extent
 from eetdeploy.targets.cortex_m import cmsis, kernels
 from eetdeploy.targets.cortex_m.calls import Call
 from eetdeploy.targets.cortex_m.steps import Step, fuse_pools, mark_resting, split_layers, trim_unused_edges
 from eetdeploy.targets.cortex_m.winograd import suits_winograd, winograd
-from eetdeploy.targets.firmware import Network
+from eetdeploy.targets.library import CMSIS_FOLDER, Network
 from eetdeploy.targets.templates import render, source
 
 KERNEL_SETS = ("cmsis-nn", "fast", "small")
 RESTING_DEPTH = 3
-# Scheduling before register allocation makes GCC spill in the transforms.
-OWN_OPTIMISATION = "-O3 -fno-schedule-insns"
 HEADER_NEEDS = {"eet_winograd.h": ["eet_winograd_products.h", "eet_winograd_transforms.h"]}
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
+    """`given` are the layers whose outputs an accelerator has put into the arena before the first step."""
+
     graph: Graph
     steps: list[Step]
     calls: list[Call]
+    given: tuple[str, ...] = ()
 
     @cached_property
     def buffers(self) -> dict[str, Lifetime]:
+        graph = self.graph
         last_read = {name: time for time, step in enumerate(self.steps) for name in step.layer.inputs}
-        buffers = {INPUT: Lifetime(prod(self.graph.input_shape), 0, last_read[INPUT])}
+        last_read |= dict.fromkeys([graph.output.name, *(state.source for state in graph.states)], len(self.steps) - 1)
+
+        def lifetime(name: str, values: int, time: int) -> Lifetime:
+            wide = name == graph.output.name and graph.output.wide
+            return Lifetime(values * (4 if wide else 1), time, max(time, last_read.get(name, 0)))
+
+        present = [INPUT, *self.given, *(state.name for state in graph.states)]
+        buffers = {name: lifetime(name, prod(graph.shapes[name]), 0) for name in present}
         for time, (step, call) in enumerate(zip(self.steps, self.calls, strict=True)):
-            size = prod(step.out_shape) * (4 if step.layer.wide else 1)
-            buffers[step.layer.name] = Lifetime(size, time, last_read.get(step.layer.name, time))
+            buffers[step.layer.name] = lifetime(step.layer.name, prod(step.out_shape), time)
             if call.scratch_bytes:
                 buffers[f"scratch {time}"] = Lifetime(call.scratch_bytes, time, time)
         return buffers
@@ -63,21 +72,25 @@ class Schedule:
         return own + sum(self.shared_code.values())
 
 
-def schedule(graph: Graph, kernel_set: str) -> Schedule:
-    steps = split_layers(graph)
+def schedule(graph: Graph, kernel_set: str, left_out: Collection[str] = (), given: tuple[str, ...] = ()) -> Schedule:
+    """`left_out` are the layers that an accelerator runs."""
+    steps = split_layers(graph, left_out)
+    if kernel_set != "cmsis-nn":
+        steps = trim_unused_edges(fuse_pools(steps, lambda step: suits_winograd(step, kernel_set == "small")))
+        steps = mark_resting(steps, RESTING_DEPTH if graph.input_shape[0] == 1 else 0)
+    return Schedule(graph, steps, [_call(step, graph, kernel_set) for step in steps], given)
+
+
+def _call(step: Step, graph: Graph, kernel_set: str) -> Call:
+    if step.layer.op in VECTOR_OPS:
+        return kernels.vector(step, graph.shapes)
     if kernel_set == "cmsis-nn":
-        return Schedule(graph, steps, [cmsis.cmsis_call(step) for step in steps])
+        return cmsis.cmsis_call(step)
+    if step.layer.op == "pass":
+        return kernels.weightless(step)
     packed = kernel_set == "small"
     # Fusing the pools saves at least this much of the arena, so it can go to batches of tiles.
     batch_bytes = max(prod(shape) for shape in graph.shapes.values()) // 2
-    steps = trim_unused_edges(fuse_pools(steps, lambda step: suits_winograd(step, packed)))
-    steps = mark_resting(steps, RESTING_DEPTH if graph.input_shape[0] == 1 else 0)
-    return Schedule(graph, steps, [_own_call(step, packed, batch_bytes) for step in steps])
-
-
-def _own_call(step: Step, packed: bool, batch_bytes: int) -> Call:
-    if step.layer.op == "pass":
-        return kernels.weightless(step)
     if suits_winograd(step, packed):
         return winograd(step, packed, batch_bytes)
     return kernels.sparse(step) if kernels.suits_sparse(step) else kernels.direct(step, packed)
@@ -90,6 +103,7 @@ class _Entry:
     symbol: str
     probe: Probe
     call: str
+    wide: int
     fields: dict[str, int | str]
     arrays: dict[str, np.ndarray]
 
@@ -98,13 +112,14 @@ def cortex_m_network(plan: Schedule) -> Network:
     entries = [_entry(plan, time) for time in range(len(plan.steps))]
     headers = sorted({call.header for call in plan.calls})
     needed = ["eet_layer.h", *headers, *(name for header in headers for name in HEADER_NEEDS.get(header, []))]
-    files = {f"tracker/{name}": source(f"cortex_m/{name}") for name in needed}
-    files["tracker/eet_network.c"] = render(
-        "cortex_m/eet_network.c",
-        headers=headers,
-        definitions=[text for text in plan.shared_code if text],
-        steps=entries,
-        input_offset=plan.offsets[INPUT],
+    files = {f"src/{name}": source(f"cortex_m/{name}") for name in needed}
+    memory = {
+        state.name: {"values": state.size, "read_at": plan.offsets[state.name], "made_at": plan.offsets[state.source]}
+        for state in plan.graph.states
+    }
+    definitions = [text for text in plan.shared_code if text]
+    files["src/eet_layers.c"] = render(
+        "cortex_m/eet_layers.c", headers=headers, definitions=definitions, steps=entries, memory=memory
     )
     uses_cmsis = "eet_cmsis.h" in headers
     return Network(
@@ -112,8 +127,8 @@ def cortex_m_network(plan: Schedule) -> Network:
         [entry.probe for entry in entries],
         plan.arena_bytes,
         plan.flash_bytes,
-        optimisation="-O3" if uses_cmsis else OWN_OPTIMISATION,
-        described={"cmsis-nn/": "Arm's CMSIS-NN, under its own licence"} if uses_cmsis else {},
+        defines={"OUTPUT_AT": plan.offsets[plan.graph.output.name], "ACCELERATOR_LAYERS": 0},
+        described={f"tracker/{CMSIS_FOLDER}": "Arm's CMSIS-NN, under its own licence"} if uses_cmsis else {},
     )
 
 
@@ -129,6 +144,7 @@ def _entry(plan: Schedule, time: int) -> _Entry:
         symbol=f"step{time}",
         probe=Probe(step.origin, call.kernel, *step.out_shape, step.tensor, step.pooled_by),
         call=f"{call.function}(&layer, arena{call.extra_argument})",
+        wide=int(step.layer.wide),
         fields=fields | call.fields,
         arrays=call.arrays | ({"operands": np.array(sources, np.uint32)} if "operand_count" in call.fields else {}),
     )

@@ -1,17 +1,17 @@
 """Splits a graph into steps that one kernel each can run, and fuses or trims them where that saves work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eetdeploy.graph.layers import HALVING_POOL, INPUT, Graph, Layer, Shape
+from eetdeploy.graph.layers import HALVING_POOL, INPUT, VECTOR_OPS, Graph, Layer, Shape
 from eetdeploy.graph.reference import trace_graph
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """`layer` does one thing: it pools, combines or has weights. It serves the model's layer `origin`.
+    """`layer` does one thing: it pools, combines, works on vectors or has weights. It serves the layer `origin`.
 
     With `pooled`, the step also applies the 2x2 max pool that followed. The step makes the top left of the model's
     `tensor`, after the pool of layer `pooled_by` if that is set. Shapes are as stored, which may be less than all.
@@ -28,10 +28,14 @@ class Step:
     at_rest: tuple[np.ndarray, np.ndarray] | None = None
 
 
-def split_layers(graph: Graph) -> list[Step]:
+def split_layers(graph: Graph, left_out: Collection[str] = ()) -> list[Step]:
     steps: list[Step] = []
-    for layer in graph.layers:
-        steps += _split(layer, graph.shapes[layer.inputs[0]])
+    for layer in (layer for layer in graph.layers if layer.name not in left_out):
+        shape = graph.shapes[layer.inputs[0]]
+        if layer.op in VECTOR_OPS:
+            steps.append(Step(layer, layer.name, shape, graph.shapes[layer.name], layer.name))
+        else:
+            steps += _split(layer, shape)
     return steps
 
 
@@ -101,8 +105,8 @@ def trim_unused_edges(steps: list[Step]) -> list[Step]:
 
 
 def mark_resting(steps: list[Step], depth: int) -> list[Step]:
-    """Where no event is in reach, a tensor holds one constant pixel. Deeper layers see too far for that to pay."""
-    pixels, marked = {INPUT: np.zeros(steps[0].in_shape[0], np.int8)}, []
+    """Where one plane of events has none in reach, a tensor holds a constant pixel. Deeper layers see too far."""
+    pixels, marked = {INPUT: np.zeros(1, np.int8)}, []
     for step in steps:
         source = pixels.get(step.layer.inputs[0])
         if source is not None and step.layer.op == "conv" and len(pixels) <= depth:

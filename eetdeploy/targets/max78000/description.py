@@ -26,7 +26,9 @@ _Dumper.add_representer(tuple, lambda dumper, value: dumper.represent_sequence("
 
 def describe(plan: Plan) -> str:
     numbers = {INPUT: -1} | {placed.name: number for number, placed in enumerate(plan.layers)}
-    content = {"arch": ARCH, "dataset": "events", "layers": [_entry(placed, numbers) for placed in plan.layers]}
+    marked = plan.results if len(plan.results) > 1 else ()
+    layers = [_entry(p, numbers) | ({"output": True} if p.name in marked else {}) for p in plan.layers]
+    content = {"arch": ARCH, "dataset": "events", "layers": layers}
     command = (
         "ai8xize.py --device MAX78000 --config-file network.yaml --checkpoint-file checkpoint.pth.tar "
         "--sample-input sample_input.npy --test-dir out --prefix tracker"

@@ -1,4 +1,4 @@
-"""The MAX78000's part of a firmware project."""
+"""The MAX78000's part of the tracker: the accelerator's layers, and Cortex-M kernels for the rest."""
 
 import io
 from math import prod
@@ -7,9 +7,11 @@ import numpy as np
 
 from eetdeploy.graph.layers import Shape
 from eetdeploy.graph.model import Model
-from eetdeploy.hardware.project import Probe
-from eetdeploy.targets.firmware import Network
+from eetdeploy.graph.model_file import model_hash
+from eetdeploy.hardware.project import ON_ACCELERATOR, Probe
+from eetdeploy.targets.cortex_m.network import cortex_m_network, schedule
 from eetdeploy.targets.known_answer import known_answer
+from eetdeploy.targets.library import Network
 from eetdeploy.targets.max78000 import registers
 from eetdeploy.targets.max78000.description import describe
 from eetdeploy.targets.max78000.geometry import ceil_div, passes_for
@@ -17,11 +19,47 @@ from eetdeploy.targets.max78000.plan import Plan
 from eetdeploy.targets.max78000.weights import bias_runs, weight_runs
 from eetdeploy.targets.templates import render, source
 
-DRIVER_FLASH_BYTES = 2000
+DRIVER_FLASH_BYTES = 2500
+DRIVER = ("cnn.c", "cnn.h", "cnn_data.h", "eet_accelerator.c")
 
 
 def accelerator_network(model: Model, plan: Plan) -> Network:
-    graph, weights, biases = model.graph, weight_runs(plan), bias_runs(plan)
+    graph, names = model.graph, [placed.name for placed in plan.layers]
+    rest = schedule(graph, "small", left_out=names, given=plan.results)
+    cpu = cortex_m_network(rest)
+    files, table_bytes = _driver_files(plan, {name: rest.offsets[name] for name in plan.results})
+    probes = [
+        Probe(p.name, ON_ACCELERATOR, *p.geometry.out_shape, tensor=p.name if p.name in graph.shapes else None)
+        for p in plan.layers
+    ]
+    defines: dict[str, int | str] = {
+        "QUADRANTS": sum(1 << quadrant for quadrant in plan.quadrants),
+        "ACCELERATOR_LAYERS": len(names),
+        "ACCELERATOR_OUTPUTS": prod(plan.layers[-1].geometry.out_shape),
+        "ACCELERATOR_SIGNATURE": f"0x{model_hash(model)[:8]}u",
+    }
+    return Network(
+        cpu.files | files,
+        probes + cpu.probes,
+        cpu.arena_bytes,
+        cpu.flash_bytes + table_bytes + DRIVER_FLASH_BYTES,
+        cpu.defines | defines,
+        project_files={
+            "sdk.mk": source("max78000/sdk.mk"),
+            "network.yaml": describe(plan).encode(),
+            "sample_input.npy": _sample_input(model),
+        },
+        described={
+            "tracker/src/cnn.h": "The accelerator alone, with the functions of the vendor's projects",
+            "sdk.mk": "The build through the vendor's SDK, used when `MAXIM_PATH` is set",
+            "network.yaml": "The description for the vendor's generator, with `sample_input.npy`",
+        },
+    )
+
+
+def _driver_files(plan: Plan, arena_offsets: dict[str, int]) -> tuple[dict[str, bytes], int]:
+    """And the bytes that their tables take."""
+    weights, biases = weight_runs(plan), bias_runs(plan)
     tables = {
         "init": registers.init_writes(plan),
         "layer": registers.layer_writes(plan),
@@ -31,39 +69,19 @@ def accelerator_network(model: Model, plan: Plan) -> Network:
         p.name: _tensor(p.geometry.out_shape, p.out_processors, p.out_offset, p.geometry.gap, p.geometry.layer.wide)
         for p in plan.layers
     }
-    files = {
-        f"tracker/{name}": source(f"max78000/{name}") for name in ("cnn.c", "cnn.h", "cnn_data.h", "eet_network.c")
-    }
-    files |= {
-        "tracker/cnn_data.c": render(
-            "max78000/cnn_data.c",
-            tables=tables,
-            bias_runs=biases,
-            input_tensor=_input_tensor(plan),
-            layer_tensors=tensors,
-        ),
-        "tracker/cnn_weights.c": render("max78000/cnn_weights.c", weight_runs=weights),
-        "sdk.mk": source("max78000/sdk.mk"),
-        "network.yaml": describe(plan).encode(),
-        "sample_input.npy": _sample_input(model),
-    }
-    table_bytes = 8 * sum(map(len, tables.values())) + sum(8 + run.values.nbytes for run in weights + biases)
-    output_bytes = prod(graph.output_shape) * (4 if graph.output.wide else 1)
-    return Network(
-        files,
-        probes=[
-            Probe(p.name, "accelerator", *p.geometry.out_shape, tensor=p.name if p.name in graph.shapes else None)
-            for p in plan.layers
-        ],
-        arena_bytes=4 * (ceil_div(prod(graph.input_shape), 4) + ceil_div(output_bytes, 4)),
-        flash_bytes=table_bytes + 16 * len(tensors) + DRIVER_FLASH_BYTES,
-        defines={"QUADRANTS": sum(1 << quadrant for quadrant in plan.quadrants)},
-        described={
-            "tracker/cnn.h": "The accelerator alone, with the functions of the vendor's projects",
-            "sdk.mk": "The build through the vendor's SDK, used when `MAXIM_PATH` is set",
-            "network.yaml": "The description for the vendor's generator, with `sample_input.npy`",
-        },
+    handovers = {name: {"layer": list(tensors).index(name), "offset": at} for name, at in arena_offsets.items()}
+    files = {f"src/{name}": source(f"max78000/{name}") for name in DRIVER}
+    files["src/cnn_weights.c"] = render("max78000/cnn_weights.c", weight_runs=weights)
+    files["src/cnn_data.c"] = render(
+        "max78000/cnn_data.c",
+        tables=tables,
+        bias_runs=biases,
+        input_tensor=_input_tensor(plan),
+        layer_tensors=tensors,
+        handovers=handovers,
     )
+    run_bytes = sum(8 + run.values.nbytes for run in weights + biases)
+    return files, 8 * sum(map(len, tables.values())) + run_bytes + 24 * len(tensors)
 
 
 def _tensor(shape: Shape, processors: range, offset: int, gap: int = 0, wide: bool = False) -> dict[str, int]:

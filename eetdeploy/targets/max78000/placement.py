@@ -20,17 +20,19 @@ from eetdeploy.targets.max78000.lowering import PROCESSORS, lower
 from eetdeploy.targets.max78000.plan import Placed, Plan
 from eetdeploy.targets.max78000.plan_check import check_plan
 from eetdeploy.targets.max78000.rules import RuleBroken, check_rules
+from eetdeploy.targets.max78000.split import accelerator_part
 
 
 def plan_network(graph: Graph) -> Plan:
-    """Raises RuleBroken if the graph does not fit."""
-    layers = measure(lower(graph))
+    """Of the accelerator's part of the graph. Raises RuleBroken if that does not fit."""
+    part, results = accelerator_part(graph)
+    layers = measure(lower(part))
     check_rules(layers)
     try:
         # Starting every layer at processor 0 leaves the most quadrants idle.
-        plan = _place(layers, spread=False)
+        plan = _place(layers, results, spread=False)
     except RuleBroken:
-        plan = _place(layers, spread=True)
+        plan = _place(layers, results, spread=True)
     check_plan(plan)
     return plan
 
@@ -43,15 +45,15 @@ def broken_rule(graph: Graph) -> RuleBroken | None:
     return None
 
 
-def _place(layers: Sequence[Geometry], spread: bool) -> Plan:
+def _place(layers: Sequence[Geometry], results: tuple[str, ...], spread: bool) -> Plan:
     runs = _assign_processors(layers, spread)
-    offsets = _assign_offsets(layers, runs)
+    offsets = _assign_offsets(layers, runs, results)
     columns = _assign_columns(layers, runs)
     placed = []
     for g in layers:
         source, name = g.layer.inputs[0], g.layer.name
         placed.append(Placed(g, runs[source], runs[name], offsets[source], offsets[name], columns.get(name, 0)))
-    return _assign_biases(Plan(tuple(placed)))
+    return _assign_biases(Plan(tuple(placed), results))
 
 
 @dataclass(eq=False)
@@ -91,7 +93,7 @@ def _assign_processors(layers: Sequence[Geometry], spread: bool) -> dict[str, ra
     return runs
 
 
-def _assign_offsets(layers: Sequence[Geometry], runs: dict[str, range]) -> dict[str, int]:
+def _assign_offsets(layers: Sequence[Geometry], runs: dict[str, range], results: Sequence[str]) -> dict[str, int]:
     """The operands of a layer are interleaved, so they share one buffer, named after the first."""
     homes = {INPUT: (INPUT, 0)} | {g.layer.name: (g.layer.name, 0) for g in layers}
     for g in layers:
@@ -101,6 +103,8 @@ def _assign_offsets(layers: Sequence[Geometry], runs: dict[str, range]) -> dict[
         for name, size in ((g.layer.inputs[0], g.in_bytes), (g.layer.name, g.out_bytes)):
             home, memories = homes[name][0], frozenset(processor // LANES for processor in runs[name])
             buffers[home] = Lifetime(size, buffers[home].first if home in buffers else time, time, memories)
+    for home, _ in (homes[name] for name in results):
+        buffers[home] = replace(buffers[home], last=len(layers) - 1)
     starts = allocate(buffers)
     for name, buffer in buffers.items():
         if (end := starts[name] + buffer.size) > MEMORY_BYTES:
@@ -141,4 +145,4 @@ def _assign_biases(plan: Plan) -> Plan:
             raise RuleBroken("bias-memory", placed.name, f"no quadrant has room for its {count} biases; drop a bias")
         done[placed.name] = replace(placed, bias_quadrant=quadrant, bias_offset=used[quadrant])
         used[quadrant] += count
-    return Plan(tuple(done.get(placed.name, placed) for placed in plan.layers))
+    return replace(plan, layers=tuple(done.get(placed.name, placed) for placed in plan.layers))

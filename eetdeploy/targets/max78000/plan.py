@@ -52,11 +52,14 @@ class Placed:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """`results` are the layers whose outputs must last to the end, where the CPU fetches them."""
+
     layers: tuple[Placed, ...]
+    results: tuple[str, ...] = ()
 
     @property
     def quadrants(self) -> list[int]:
-        runs = [placed.processors for placed in self.layers] + [self.layers[-1].out_processors]
+        runs = [run for placed in self.layers for run in (placed.processors, placed.out_processors)]
         return sorted({processor // QUADRANT for run in runs for processor in run})
 
     @property

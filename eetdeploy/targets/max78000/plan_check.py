@@ -26,6 +26,10 @@ def check_plan(plan: Plan) -> None:
         if read[words].any():
             raise CheckFailed(f"layer {placed.name} writes over its own input")
         held[words] = _stamps(numbers[placed.name], words)
+    for placed in (placed for placed in plan.layers if placed.name in plan.results):
+        words = _written_words(placed)
+        if not np.array_equal(held[words], _stamps(numbers[placed.name], words)):
+            raise CheckFailed(f"the output of layer {placed.name} is overwritten before the CPU fetches it")
 
 
 Words = tuple[np.ndarray, ...]

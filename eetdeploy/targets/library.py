@@ -1,0 +1,88 @@
+"""The tracker as a folder of C: one public header, its sources, and fragments for Make and CMake."""
+
+from dataclasses import dataclass, field
+from math import prod
+
+from eetdeploy.events.windows import PAPER_RULE
+from eetdeploy.graph.model import Model
+from eetdeploy.graph.model_file import model_hash
+from eetdeploy.hardware.project import Probe
+from eetdeploy.hardware.tensors import rule_numbers
+from eetdeploy.targets.known_answer import known_answer
+from eetdeploy.targets.templates import render, source
+
+CMSIS_FOLDER = "src/cmsis-nn/"
+SOURCES = ("eet_internal.h", "eet_dsp.h", "eet_network.c")
+STREAM_SOURCES = ("eet_events.c", "eet_results.c", "eet_frame.c", "eet_head.c")
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """A target's part of the tracker: the files and private defines with which `eet_network.c` runs one graph."""
+
+    files: dict[str, bytes]
+    probes: list[Probe]
+    arena_bytes: int
+    flash_bytes: int  # constants, and an allowance for code
+    defines: dict[str, int | str]
+    # What only a whole firmware project gets, and lines for its README.
+    project_files: dict[str, bytes] = field(default_factory=dict)
+    described: dict[str, str] = field(default_factory=dict)
+
+
+def tracker_files(model: Model, network: Network, as_library: bool) -> dict[str, bytes]:
+    names = SOURCES + (STREAM_SOURCES if model.is_tracker else ())
+    private = {
+        "LIBRARY": int(as_library),
+        "STEPS": len(network.probes),
+        "STEP_VALUES": "{" + ", ".join(str(p.channels * p.rows * p.columns) for p in network.probes) + "}",
+        **network.defines,
+        **(_frame_and_head(model) if model.is_tracker else {}),
+    }
+    output_type = "int32_t" if model.graph.output.wide else "int8_t"
+    files = {f"src/{name}": source(f"tracker/{name}") for name in names} | network.files
+    files |= {
+        "eet.h": render("tracker/eet.h", defines=_public_defines(model, network), output_type=output_type),
+        "src/eet_config.h": render("tracker/eet_config.h", defines=private),
+        "src/eet_self_test.c": render("tracker/eet_self_test.c", answer=known_answer(model)),
+    }
+    sources = sorted(name for name in files if name.endswith(".c"))
+    lists = {
+        "sources": [name for name in sources if not name.startswith(CMSIS_FOLDER)],
+        "cmsis_sources": [name for name in sources if name.startswith(CMSIS_FOLDER)],
+    }
+    return files | {name: render(f"tracker/{name}", **lists) for name in ("eet.mk", "eet.cmake")}
+
+
+def _public_defines(model: Model, network: Network) -> dict[str, object]:
+    defines: dict[str, object] = {
+        "MODEL_HASH": f'"{model_hash(model)}"',
+        "TRACKER": int(model.is_tracker),
+        "ARENA_BYTES": network.arena_bytes,
+        "INPUT_VALUES": prod(model.graph.input_shape),
+        "OUTPUT_VALUES": prod(model.graph.output_shape),
+        "MEMORY_VALUES": model.graph.state_size,
+    }
+    if model.recipe:
+        rule = model.rule if model.rule.window_us or model.rule.window_events else PAPER_RULE
+        defines |= {"FRAME_WIDTH": model.recipe.width, "FRAME_HEIGHT": model.recipe.height}
+        numbers = zip(("WINDOW_US", "MIN_EVENTS", "WINDOW_EVENTS"), rule_numbers(rule), strict=True)
+        defines |= {name: f"{value}u" for name, value in numbers}
+    return defines
+
+
+def _frame_and_head(model: Model) -> dict[str, object]:
+    recipe, head = model.tracker_parts()
+    return {
+        "FRAME_FOLD": recipe.fold,
+        "FRAME_GAIN": recipe.gain,
+        "FRAME_BINARY": int(recipe.binary),
+        "FRAME_SIGNED": int(recipe.planes == "signed"),
+        "HEAD_HAS_CELLS": int(head.has_cells),
+        "HEAD_RATED": int(head.kind == "rated"),
+        "HEAD_HEATMAP": int(head.kind == "heatmap"),
+        "HEAD_EXPONENT": f"({head.exponent})",
+        "HEAD_COLUMNS": head.columns,
+        "HEAD_ROWS": head.rows,
+        "HEAD_REACH": head.reach,
+    }

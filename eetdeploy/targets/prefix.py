@@ -1,0 +1,45 @@
+"""The sources are ordinary C with the prefix `eet`. Another one replaces it in names and file names."""
+
+import re
+
+from eetdeploy.errors import InputError
+from eetdeploy.hardware.project import DEFAULT_PREFIX, PREFIX
+
+# Names that start like this would collide with the application's, the accelerator driver's or CMSIS-NN's.
+RESERVED = ("arm", "board", "cnn", "link", "main")
+# The tracker's header would hide these.
+STANDARD_HEADERS = (
+    "assert", "complex", "ctype", "errno", "fenv", "float", "inttypes", "limits", "locale", "math", "newlib", "setjmp",
+    "signal", "stdarg", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string", "strings", "time", "wchar",
+)  # fmt: skip
+TEXT = (".c", ".h", ".mk", ".cmake", ".md", "Makefile")
+
+
+def check_prefix(prefix: str) -> None:
+    if not PREFIX.fullmatch(prefix):
+        raise InputError(
+            f"--prefix {prefix!r} cannot start a C name; use a letter and up to 30 letters, digits or underscores"
+        )
+    if prefix.lower() in RESERVED + STANDARD_HEADERS:
+        raise InputError(f"--prefix {prefix} would clash with other names or headers in C; choose another")
+
+
+def with_prefix(files: dict[str, bytes], prefix: str) -> dict[str, bytes]:
+    return _renamed(files, r"\b(?:(eet)|EET)(?=_|\.(?:h|mk|cmake)\b)|(?<=-D)EET(?=_)", prefix)
+
+
+def with_private_driver(files: dict[str, bytes]) -> dict[str, bytes]:
+    """The accelerator's driver has the vendor's names, which only one tracker in a program could have."""
+    return _renamed(files, r"\b(cnn)(?=_|\.[ch]\b)", f"{DEFAULT_PREFIX}_cnn")
+
+
+def _renamed(files: dict[str, bytes], pattern: str, name: str) -> dict[str, bytes]:
+    """The pattern's first group matches the lower-case form."""
+
+    def renamed(text: str) -> str:
+        return re.sub(pattern, lambda match: name if match[1] else name.upper(), text)
+
+    return {
+        renamed(path): renamed(content.decode()).encode() if path.endswith(TEXT) else content
+        for path, content in files.items()
+    }
