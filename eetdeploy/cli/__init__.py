@@ -15,6 +15,7 @@ COMMANDS = {
     "demo": "Go from a simulated eye to verified firmware.",
     "simulate": "Write labelled windows of a simulated eye.",
     "prepare": "Cut recordings into window files.",
+    "annotate": "Propose labels for a recording, and review them.",
     "train": "Train a float network.",
     "qat": "Quantize the run's network to an integer model.",
     "sweep": "Train and score a grid of variants.",

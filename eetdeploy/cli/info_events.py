@@ -1,10 +1,12 @@
 """What `info` says about a recording or a window file."""
 
+from collections import Counter
 from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
 from eetdeploy.cli.output import shape
+from eetdeploy.events.label_sources import count_sources, sources_of
 from eetdeploy.events.window_file import is_window_file, read_window_parts
 from eetdeploy.recordings.survey import Survey
 from eetdeploy.workflows.streams import StreamOptions, warn_of_faults
@@ -59,15 +61,18 @@ def _recording(path: Path, options: StreamOptions) -> Description:
 
 def _window_file(path: Path) -> Description:
     totals, times = dict.fromkeys(("events", "on", "windows", "labelled", "hidden"), 0), []
+    sources: Counter[str] = Counter()
     for windows in read_window_parts(path):
         counts = len(windows.x), windows.p.sum(), len(windows), windows.labelled.sum(), windows.hidden.sum()
         totals = {key: totals[key] + int(count) for key, count in zip(totals, counts, strict=True)}
+        sources.update(count_sources(sources_of(windows)))
         times += [int(windows.t.min()), int(windows.t.max())] if windows.t is not None and len(windows.t) else []
     span = {"t_first": min(times, default=None), "t_last": max(times, default=None)}
     place = {"width": windows.sensor[0], "height": windows.sensor[1], "roi": astuple(windows.roi), "user": windows.user}
-    return totals | span | place, {
+    return totals | span | place | {"sources": sources}, {
         "User": windows.user,
         "Windows": "{windows:,}: {labelled:,} labelled, {hidden:,} with a hidden pupil".format(**totals),
+        "Labels": ", ".join(f"{n:,} {name}" for name, n in sources.items() if n and name != "none") or None,
         "Window rule": windows.rule,
         "Events": "{events:,}, of which {on:,} ON".format(**totals),
         "Time": "{t_first} to {t_last} us".format(**span) if times else "none stored",

@@ -21,7 +21,7 @@ class Source(IntEnum):
 
 
 SOURCE_NAMES = tuple(source.name.lower() for source in Source)
-UNREVIEWED = (Source.NONE, Source.PROPOSED)
+WITHOUT_LABEL = (Source.NONE, Source.REJECTED)
 DECIDED = (Source.ACCEPTED, Source.CORRECTED, Source.REJECTED)
 
 

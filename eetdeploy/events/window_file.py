@@ -1,7 +1,9 @@
 """The window file: HDF5, one recording of one user. docs/formats.md has the layout."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import partial
 from itertools import pairwise
@@ -12,7 +14,7 @@ import h5py
 import numpy as np
 
 from eetdeploy.errors import InputError
-from eetdeploy.events.label_sources import Source
+from eetdeploy.events.label_sources import DECIDED, Source
 from eetdeploy.events.roi import MAX_SENSOR_SIDE, Roi
 from eetdeploy.events.windows import EVENT_FIELDS, NO_RULE, WINDOW_FIELDS, WindowRule, Windows
 from eetdeploy.files import check_format, reading, replacing
@@ -53,8 +55,20 @@ def write_windows(path: Path | str, windows: Windows) -> None:
 @contextmanager
 def writing_windows(path: Path) -> Iterator[Callable[[Windows], None]]:
     """Yield a function that appends windows. The first ones give the file its attributes."""
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+    # With a chunk cache, HDF5 would meet a full disk inside a destructor, and crash.
+    with replacing(path) as scratch, os_errors_of_hdf5(), h5py.File(scratch, "w", rdcc_nbytes=0) as file:
         yield partial(_append, file)
+
+
+@contextmanager
+def os_errors_of_hdf5() -> Iterator[None]:
+    """When it closes a file, h5py reports a full disk as a RuntimeError."""
+    try:
+        yield
+    except RuntimeError as error:
+        if number := re.search(r"errno = (\d+)", str(error)):
+            raise OSError(int(number[1]), os.strerror(int(number[1]))) from error
+        raise
 
 
 def _append(file: h5py.File, windows: Windows) -> None:
@@ -86,6 +100,13 @@ def is_window_file(path: Path) -> bool:
         return False
     with reading(path, "copy it again"), h5py.File(path, "r") as file:
         return _plain(file.attrs.get("format")) == FORMAT or "offsets" in file
+
+
+def count_decisions(path: Path) -> int:
+    """How many windows a review has accepted, corrected or rejected. 0 for anything but a readable window file."""
+    with suppress(OSError, KeyError), h5py.File(path, "r") as file:
+        return int(np.isin(file["source"][:MAX_WINDOWS], DECIDED).sum())
+    return 0
 
 
 def read_windows(path: Path | str) -> Windows:

@@ -4,11 +4,13 @@ import csv
 import json
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from eetdeploy.errors import InputError
+from eetdeploy.events.label_sources import SOURCE_NAMES, WITHOUT_LABEL, Source
 from eetdeploy.files import reading
 from eetdeploy.recordings.columns import by_names
 from eetdeploy.recordings.labels import Labels
@@ -38,19 +40,27 @@ def read_labels(path: Path, time_unit: str | None = None) -> Labels:
             rows = _three_et(text)
         elif "region_shape_attributes" in text[:4096].lower():
             rows = _ev_eye(text)
+        elif text.strip():
+            return _plain(path, time_unit)
         else:
-            rows = _plain(path, time_unit) if text.strip() else []
+            rows = []
         return _checked(np.array(rows, float).reshape(-1, 4))
 
 
-def _checked(rows: np.ndarray) -> Labels:
-    """A row with neither a position nor a mark of a blink says nothing."""
-    rows = rows[np.isfinite(rows[:, 1:3]).all(axis=1) | (rows[:, 3] == 0)]
-    if not len(rows):
+def _checked(rows: np.ndarray, stated: np.ndarray | None = None) -> Labels:
+    """A row with neither a position nor a mark of a blink says nothing, unless its `stated` source says just that."""
+    kept = labelled = np.isfinite(rows[:, 1:3]).all(axis=1) | (rows[:, 3] == 0)
+    source = None
+    if stated is not None:
+        labelled = labelled & (stated != Source.REJECTED)
+        kept = labelled | np.isin(stated, WITHOUT_LABEL)
+        source = np.where(labelled & ~(stated > Source.NONE), Source.IMPORTED, np.nan_to_num(stated)).astype(np.uint8)
+    if not labelled.any():
         raise InputError("it holds no label")
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    visible = rows[:, 3] != 0
-    return Labels(to_microseconds(rows[:, 0], "us"), np.where(visible[:, None], rows[:, 1:3], np.nan), visible)
+    order = np.flatnonzero(kept)[np.argsort(rows[kept, 0], kind="stable")]
+    rows, visible = rows[order], (labelled & (rows[:, 3] != 0))[order]
+    center = np.where(visible[:, None], rows[:, 1:3], np.nan)
+    return Labels(to_microseconds(rows[:, 0], "us"), center, visible, None if source is None else source[order])
 
 
 def _polimi(text: str) -> list[Row]:
@@ -96,13 +106,17 @@ def _ev_eye(text: str) -> list[Row]:
     return rows
 
 
-def _plain(path: Path, time_unit: str | None) -> list[Row]:
+def _plain(path: Path, time_unit: str | None) -> Labels:
     table = TextTable.open(path)
     if table.names is None:
         raise InputError("its columns have no names, so their order is not clear; add a header line such as t_us,x,y")
     columns = by_names(table.names, "txy")
-    roles = [role for role in ("t", "x", "y", "visible", "blink") if role in columns.places]
-    places, blocks = [columns.places[role] for role in roles], [np.zeros((0, len(roles)))]
+    roles: list[str] = [role for role in ("t", "x", "y", "visible", "blink") if role in columns.places]
+    places = [columns.places[role] for role in roles]
+    if "source" in (names := [name.lower() for name in table.names]):
+        roles, places = [*roles, "source"], [*places, names.index("source")]
+        table = replace(table, vocabularies={places[-1]: SOURCE_NAMES})
+    blocks = [np.zeros((0, len(roles)))]
     try:
         blocks.extend(table.blocks(places, allow_gaps=places[1:]))
     except CutShort as cut:
@@ -110,4 +124,6 @@ def _plain(path: Path, time_unit: str | None) -> list[Row]:
     values = dict(zip(roles, np.concatenate(blocks).T, strict=True))
     hidden = np.zeros(len(values["t"]), bool) | (values.get("visible", 1) == 0) | (values.get("blink", 0) > 0)
     t = to_microseconds(values["t"], columns.time_unit or time_unit)
-    return list(zip(t, values["x"], values["y"], ~hidden, strict=True))
+    if proposed := np.count_nonzero(values.get("source") == Source.PROPOSED):
+        log.warning(f"Warning: {proposed:,} labels in {path} are unreviewed proposals")
+    return _checked(np.column_stack([t, values["x"], values["y"], ~hidden]), values.get("source"))

@@ -4,7 +4,7 @@ import csv
 import re
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -50,13 +50,17 @@ def _all_numbers(cells: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class TextTable:
-    """`names` is None if there is no header. `skipped` lines come before the first row."""
+    """`names` is None if there is no header. `skipped` lines come before the first row.
+
+    A column in `vocabularies` holds words, each read as its place in that list. Any other cell of it is NaN.
+    """
 
     path: Path
     separator: str | None
     names: list[str] | None
     width: int
     skipped: int
+    vocabularies: dict[int, Sequence[str]] = field(default_factory=dict)
 
     @staticmethod
     def open(path: Path) -> "TextTable":
@@ -111,7 +115,7 @@ class TextTable:
         try:
             with warnings.catch_warnings(action="ignore"):
                 rows = np.loadtxt(lines, delimiter=self.separator, comments=None, ndmin=2)
-            if rows.shape[1] == self.width and np.isfinite(rows).all():
+            if rows.shape[1] == self.width and np.isfinite(rows).all() and not self.vocabularies:
                 return rows[:, places]
         except ValueError:
             pass
@@ -141,6 +145,8 @@ class TextTable:
         return np.array(rows, float).reshape(-1, len(places))
 
     def _cell(self, cell: str, place: int, number: int, may_be_empty: bool) -> float:
+        if words := self.vocabularies.get(place):
+            return words.index(cell.lower()) if cell.lower() in words else np.nan
         try:
             if np.isfinite(value := _number(cell)) or may_be_empty:
                 return value

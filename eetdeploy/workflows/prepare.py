@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eetdeploy.errors import InputError
-from eetdeploy.events.window_file import MAX_EVENTS, is_window_file, writing_windows
+from eetdeploy.events.window_file import MAX_EVENTS, count_decisions, is_window_file, writing_windows
 from eetdeploy.events.windows import PAPER_RULE, WindowRule, Windows
 from eetdeploy.files import refuse_existing, write_file
 from eetdeploy.recordings.labels import Join
@@ -35,14 +35,30 @@ def prepare(
             raise InputError(f"{path} does not say whose eye it shows, which splits depend on; add --user NAME")
         if target in recordings or target.resolve() in map(Path.resolve, paths):
             raise InputError(f"{path} would be written to {target}, as a recording is; rename it, or use another --out")
+        refuse_reviewed(target)
         refuse_existing(target, overwrite)
         refuse_existing(target.with_suffix(".png"), overwrite)
         recordings[target] = recording
-    return [_prepare_one(recording, target, rule, options, labelling, user) for target, recording in recordings.items()]
+    return [
+        cut_to_file(recording, target, rule, options, labelling, user, target.with_suffix(".png"))
+        for target, recording in recordings.items()
+    ]
 
 
-def _prepare_one(
-    recording: Recording, target: Path, rule: WindowRule, options: StreamOptions, labelling: Labelling, user: str | None
+def refuse_reviewed(path: Path) -> None:
+    """A review cannot be computed again, so --overwrite is not enough to replace it."""
+    if count := count_decisions(path):
+        raise InputError(f"{path} holds {count:,} reviewed labels; choose another --out, or delete it yourself")
+
+
+def cut_to_file(
+    recording: Recording,
+    target: Path,
+    rule: WindowRule,
+    options: StreamOptions,
+    labelling: Labelling,
+    user: str | None,
+    picture: Path | None = None,
 ) -> dict[str, Any]:
     labels = find_labels(recording, labelling, options.time_unit)
     setup = find_setup(recording, options.roi, options.roi_size, options.keep_hot_pixels, labels)
@@ -56,13 +72,14 @@ def _prepare_one(
                 cut.windows if cut.enough.all() else cut.windows.select(np.flatnonzero(cut.enough)), user=user
             )
             if join:
-                center, visible = join(windows)
-                windows = replace(windows, center=center, visible=visible)
+                windows = join.labelled(windows)
             append(windows)
-            preview.add(windows)
+            if picture:
+                preview.add(windows)
             totals = {key: totals[key] + int(n) for key, n in zip(totals, _counts(windows, cut.enough), strict=True)}
         _check(setup, rule, totals, join)
-        write_file(target.with_suffix(".png"), preview.picture(setup.survey.counts, setup.hot_pixels))
+        if picture:
+            write_file(picture, preview.picture(setup.survey.counts, setup.hot_pixels))
     unmatched = {"unmatched_windows": join.unmatched_windows, "unmatched_labels": join.unmatched_labels} if join else {}
     place = {"roi": astuple(setup.roi), "hot_pixels": setup.hot_pixels}
     return {"source": recording.path, "out": target, "user": user, **totals, **unmatched, **place}

@@ -1,0 +1,1 @@
+"""Proposes pupil centres, and lets a person review them."""
