@@ -66,10 +66,11 @@ class Stage:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """Of one window. `comparison` is None where the network did not run."""
+    """Of one window. `intake` is the part of the cost that went to events. A held window has no `comparison`."""
 
     label: str
     cost: Cost
+    intake: Cost
     problem: str | None
     comparison: "Comparison | None" = None
 
@@ -102,6 +103,7 @@ class Comparison:
             self._start()
         before = link.spent
         self._send()
+        intake = link.spent - before
         if windows is None:
             link.run()
         else:
@@ -110,7 +112,7 @@ class Comparison:
             (x, y), visible = estimate.fixed[0].tolist(), int(estimate.visible[0])
             wanted = Row(1, x, y, FRESH if visible else NOT_VISIBLE, visible, int(estimate.confidence[0]))
             problem = row_difference("the head", link.poll(), wanted)
-        return Outcome(self.case.label, link.spent - before, self.check_step() or problem, self)
+        return Outcome(self.case.label, link.spent - before, intake, self.check_step() or problem, self)
 
     def check_step(self) -> str | None:
         """Compares the output and the state. A wrong state is put right, so that the next step is judged by itself."""
@@ -123,9 +125,8 @@ class Comparison:
         """The cost of each stage, up to the first that differs. This ends the firmware's sequence."""
         self._start()
         self.link.write(THE_MEMORY, self.state[:, None, None])
-        stages = [self._stage("events", "", self._send)]
-        if self.case.windows is not None:
-            stages.append(self._stage("frame", "", self.link.take_frame))
+        self._send()
+        stages = [] if self.case.windows is None else [self._stage("frame", "", self.link.take_frame)]
         if problem := self._check("the input frame", THE_INPUT, self.tensors[INPUT][0]):
             return stages, problem
         pools = {layer.name: layer.pool for layer in self.project.model.graph.layers}

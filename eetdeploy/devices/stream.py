@@ -45,40 +45,39 @@ def compare_stream(link: Link, project: Project, stream: Stream) -> Iterator[Out
         label = f"row {number} of {stream.label}"
         if answer is None or expected is None:
             raise CheckFailed(f"{label} comes only from {'the firmware' if answer else 'track'}")
-        (found, cost), (wanted, case) = answer, expected
+        (found, cost, intake), (wanted, case) = answer, expected
         problem = row_difference("the row", found, wanted)
         if case is None or found.t_us != wanted.t_us:
-            yield Outcome(label, cost, problem)
+            yield Outcome(label, cost, intake, problem)
             continue
         comparison = Comparison(link, project, case, state)
-        yield Outcome(label, cost, comparison.check_step() or problem, comparison)
+        yield Outcome(label, cost, intake, comparison.check_step() or problem, comparison)
         state = comparison.state_after
 
 
-def _rows_of(link: Link, events: Iterable[Events]) -> Iterator[tuple[Row, Cost]]:
-    """Each row, and all the work since the one before."""
+def _rows_of(link: Link, events: Iterable[Events]) -> Iterator[tuple[Row, Cost, Cost]]:
+    """Each row, all the work since the one before, and the part of that before the row was asked for."""
     start = link.spent
-
-    def waiting_rows() -> Iterator[tuple[Row, Cost]]:
-        nonlocal start
+    for must_give_a_row in _feed(link, events):
+        asked = link.spent
         while row := link.poll():
-            cost, start = link.spent - start, link.spent
-            yield row, cost
+            yield row, link.spent - start, asked - start
+            start = asked = link.spent
+            must_give_a_row = False
+        if must_give_a_row:
+            raise CheckFailed("the firmware takes no more events, and gives no result")
 
+
+def _feed(link: Link, events: Iterable[Events]) -> Iterator[bool]:
+    """Pauses whenever a window has ended, and says whether the firmware has stopped taking events."""
     for batch in _uneven(within_reach(events)):
         while len(batch):
             taken, waiting = link.feed(batch)
-            rows = waiting_rows() if waiting else iter(())
-            if not taken:
-                yield next(rows, None) or _stuck()
-            yield from rows
             batch = batch[taken:]
+            if waiting or len(batch):
+                yield bool(len(batch))
     link.finish()
-    yield from waiting_rows()
-
-
-def _stuck() -> tuple[Row, Cost]:
-    raise CheckFailed("the firmware takes no more events, and gives no result")
+    yield False
 
 
 def _uneven(parts: Iterable[Events]) -> Iterator[Events]:

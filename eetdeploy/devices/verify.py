@@ -73,7 +73,7 @@ def _examine(project: Project, device: Device, inputs: Inputs, verdict: Verdict)
             verdict.mismatches = 1
             verdict.problems.append(f"on {dearest.label}, {problem}")
         elif not problem and dearest.comparison.case.windows is not None:
-            verdict.profile = _profile(stages, dearest.cost)
+            verdict.profile = _profile([Stage("events", "", dearest.intake), *stages], dearest.cost)
 
     greeting = link.hello()
     checks = {

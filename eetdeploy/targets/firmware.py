@@ -14,7 +14,7 @@ from eetdeploy.targets.templates import render, source
 
 STACK_BYTES = 3072
 # Allowances for everything but the network. The tests hold them above what the compiler makes.
-APP_FLASH_BYTES, APP_RAM_BYTES = 9000, 1900
+APP_FLASH_BYTES, APP_RAM_BYTES = 9000, 2400
 
 BOARD_SOURCES = {
     "max78000": ["board_max78000.c"],

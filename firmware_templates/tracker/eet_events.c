@@ -63,6 +63,42 @@ eet_status eet_init(eet_state *state, const eet_settings *settings)
     return EET_OK;
 }
 
+/* Times are compared on a clock that wraps. GCC takes an instruction or two more for each of these. */
+#if defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
+
+EET_INLINE void load(const eet_event *event, uint32_t *t_us, uint32_t *place)
+{
+    __asm__("ldrd %0, %1, [%2]" : "=r"(*t_us), "=r"(*place) : "r"(event), "m"(*event));
+}
+
+EET_INLINE int is_before(uint32_t t_us, uint32_t clock)
+{
+    __asm__ goto("cmp %0, %1\n bpl %l2" : : "r"(t_us), "r"(clock) : "cc" : not_before);
+    return 1;
+not_before:
+    return 0;
+}
+
+EET_INLINE uint32_t later(uint32_t clock, uint32_t t_us)
+{
+    uint32_t ahead;
+    __asm__("usat %0, #31, %1" : "=r"(ahead) : "r"(t_us - clock));
+    return clock + ahead;
+}
+
+#else
+
+EET_INLINE void load(const eet_event *event, uint32_t *t_us, uint32_t *place)
+{
+    *t_us = event->t_us;
+    *place = pair(event->x, event->y);
+}
+
+EET_INLINE int is_before(uint32_t t_us, uint32_t clock) { return (int32_t)(t_us - clock) < 0; }
+EET_INLINE uint32_t later(uint32_t clock, uint32_t t_us) { return is_before(t_us, clock) ? clock : t_us; }
+
+#endif
+
 /* Counts events until `stop`, or, if the windows are `timed`, until one lies beyond the open window. The clock is that
  * window's end, or for counted windows the latest time seen. Returns the first event that was not taken. */
 EET_INLINE const eet_event *count_events(eet_state *state, const eet_event *event, const eet_event *stop, int timed)
@@ -71,26 +107,29 @@ EET_INLINE const eet_event *count_events(eet_state *state, const eet_event *even
     const uint32_t last = pair(state->roi.width - 1u, state->roi.height - 1u);
     const uint32_t column_scale = state->column_scale, row_scale = state->row_scale;
     const eet_event *const first = event;
-    uint8_t *const counts = (uint8_t *)state->windows[state->open].counts;
+    uint8_t *counts = (uint8_t *)state->windows[state->open].counts;
     uint32_t clock = state->clock;
     size_t left_out = 0;
 
+    __asm__("" : "+r"(counts)); /* or GCC adds the counters' offset in the state again for every event */
     do {
-        if ((int32_t)(event->t_us - clock) >= 0) {
-            if (timed)
-                break;
-            clock = event->t_us;
-        }
+        uint32_t t_us, place;
+        load(event, &t_us, &place);
+        if (!timed)
+            clock = later(clock, t_us);
+        else if (EET_RARELY(!is_before(t_us, clock)))
+            break;
         /* Left of the ROI or above it, a half wraps around to a large number. */
-        const uint32_t pixel = eet_wrapping_sub16(pair(event->x, event->y), corner);
-        if (EET_RARELY(eet_excess16(pixel, last)) ||
-            (EET_RARELY(state->hot_table[first_slot(pixel)]) && state->hot_table[hot_slot(state, pixel)])) {
+        const uint32_t pixel = eet_wrapping_sub16(place, corner);
+        const uint32_t outside = eet_excess16(pixel, last);
+        if (EET_RARELY(outside | state->hot_table[first_slot(pixel)]) &&
+            (outside || state->hot_table[hot_slot(state, pixel)])) {
             left_out++;
             continue;
         }
         const uint32_t column = eet_scale_low(column_scale, pixel) >> (SCALE_BITS - 16);
         const uint32_t row = eet_scale_high(row_scale, pixel) >> (SCALE_BITS - 16);
-        uint8_t *const counter = &counts[2 * (row * EET_FRAME_WIDTH + column) + eet_at_most_one(event->polarity)];
+        uint8_t *const counter = counts + 2 * EET_FRAME_WIDTH * row + 2 * column + eet_at_most_one(event->polarity);
         const uint32_t count = *counter + 1u;
         *counter = (uint8_t)(EET_FRAME_BINARY ? 1 : count - (count >> 8));
     } while (++event != stop);
