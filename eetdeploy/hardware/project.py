@@ -111,6 +111,8 @@ def write_project(project: Project, files: Mapping[str, bytes], overwrite: bool 
             write_file(folder / name, content)
     for name in set(found) - set(files) - foreign:
         (folder / name).unlink()
+        if (parent := (folder / name).parent) != folder and not any(parent.iterdir()):
+            parent.rmdir()
     write_manifest(True, {name: [digest] for name, digest in wanted.items()})
 
 

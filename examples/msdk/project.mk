@@ -1,0 +1,3 @@
+include eye/eye.mk
+SRCS += $(EYE_SOURCES)
+IPATH += $(EYE_DIR) ../fake_camera
