@@ -1,90 +1,145 @@
-"""What an eye looks like to an infrared camera, as log brightness."""
+"""What an eye looks like, as log brightness. Lengths are radii of the iris, from the middle of the opening."""
 
 from dataclasses import dataclass
+from math import cos, hypot, sin
 
 import numpy as np
 
-from eetdeploy.events.roi import Roi
+# From the eyeball's centre to the plane of the pupil.
+PUPIL_DEPTH = 1.9
+TEXTURE_SIDE = 128
 
-SENSOR = (346, 260)
-ROI_SIZE = (157, 90)
-# Rendered beyond the ROI on every side, so that training can shift it.
-MARGIN = 32
+
+@dataclass(frozen=True)
+class Pose:
+    x: float  # of the pupil
+    y: float
+    closure: float  # of the lid: 0 at rest, 1 shut
+    dilation: float  # of the pupil: 1 at rest
 
 
 @dataclass(frozen=True, eq=False)
 class Eye:
-    """One person behind one camera. Lengths are sensor pixels, measured from the middle of the ROI."""
+    """One person in one light. The sclera has the level 0."""
 
-    roi: Roi
     pupil_radius: float
-    iris_radius: float
-    opening: tuple[float, float]  # half the width and half the height between the lids
-    levels: tuple[float, float, float, float]  # pupil, iris, sclera, skin
-    glints: np.ndarray
-    lashes: np.ndarray  # darkness of the lash above each column
-    skin: np.ndarray  # texture that moves with the upper lid
-    threshold: float  # change of log brightness per event
+    pupil_level: float
+    iris_level: float
+    iris_blur: float
+    skin_level: float
+    half_width: float
+    above: float  # the upper lid's height
+    below: float
+    skew: float
+    lid_follows: float  # its share of a vertical eye movement
+    slant: tuple[float, float]  # the camera's angle to the eye at rest
+    lash_line: tuple[float, float]  # darkness and thickness
+    lash_length: float
+    lashes: np.ndarray  # darkness of the lash at each place along the lid
+    creases: np.ndarray  # height above the lid, darkness and width of each
+    glints: np.ndarray  # x, y, radius and level of each
+    eyeball_texture: np.ndarray
+    skin_texture: np.ndarray
 
     @staticmethod
-    def random(rng: np.random.Generator) -> "Eye":
-        corner = [int(rng.integers(MARGIN, side - size - MARGIN)) for side, size in zip(SENSOR, ROI_SIZE, strict=True)]
-        pupil_radius = rng.uniform(10, 25)
-        rows, columns = ROI_SIZE[1] + 2 * MARGIN, ROI_SIZE[0] + 2 * MARGIN
-        coarse_skin = rng.normal(0, rng.uniform(0.05, 0.12), (rows, columns // 4 + 1))
+    def random(rng: np.random.Generator, infrared: bool) -> "Eye":
+        """In infrared the pupil is the strongest edge. In visible light the iris and the lash line are."""
+        between = rng.uniform
+        iris_level = -between(0.15, 0.7) if infrared else -between(0.35, 1.9)
+        glints = int(rng.integers(1, 3) if infrared else rng.integers(0, 6))
+        creases = int(rng.integers(0, 3))
+        lashes = (rng.random(4 * TEXTURE_SIDE) < between(0.1, 0.4)) * between(0.3, 1, 4 * TEXTURE_SIDE)
         return Eye(
-            roi=Roi(corner[0], corner[1], *ROI_SIZE),
-            pupil_radius=pupil_radius,
-            iris_radius=max(rng.uniform(34, 48), pupil_radius + 14),
-            opening=(rng.uniform(115, 140), rng.uniform(52, 66)),
-            levels=(rng.uniform(-2.2, -1.6), rng.uniform(-0.9, -0.5), rng.uniform(-0.3, -0.1), rng.uniform(-0.3, 0.1)),
-            glints=rng.normal(0, 12, (int(rng.integers(1, 3)), 2)),
-            lashes=(rng.random(columns) < rng.uniform(0.15, 0.4)) * rng.uniform(0.3, 1.0, columns),
-            skin=coarse_skin.repeat(3, axis=0).repeat(4, axis=1)[:, :columns].astype(np.float32),
-            threshold=rng.uniform(0.25, 0.4),
+            pupil_radius=between(0.24, 0.6),
+            pupil_level=iris_level - (between(0.8, 1.6) if infrared else between(0, 0.5)),
+            iris_level=iris_level,
+            iris_blur=between(0.06, 0.25),
+            skin_level=between(-0.3, 0.2) if infrared else between(-0.8, 0.2),
+            half_width=between(2.3, 3.1),
+            above=between(0.9, 1.4) if infrared else between(0.55, 1.2),
+            below=between(0.9, 1.4) if infrared else between(0.6, 1.2),
+            skew=between(-0.15, 0.15),
+            lid_follows=between(0.3, 0.9),
+            slant=(between(-0.45, 0.45), between(-0.45, 0.45)),
+            lash_line=(between(0, 0.6) if infrared else between(0.2, 1.5), between(0.06, 0.3)),
+            lash_length=between(0.3, 1.1),
+            lashes=(lashes * (between(0.4, 1.3) if infrared else between(0, 0.9))).astype(np.float32),
+            creases=between((0.4, 0.1, 0.05), (1.3, 0.8, 0.2), (creases, 3)),
+            glints=between((-0.6, -0.6, 0.04, 0), (0.6, 0.6, 0.11 if infrared else 0.2, 1.5), (glints, 4)),
+            eyeball_texture=_texture(rng, between(0, 0.07)),
+            skin_texture=_texture(rng, between(0.02, 0.1)),
         )
 
-    @property
-    def middle(self) -> np.ndarray:
-        return self.roi.corner + self.roi.size / 2
+    def lids(self, x: np.ndarray, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of the upper and the lower lid."""
+        across = x * np.float32(1 / self.half_width)
+        arch = (1 - across * across) * (1 + self.skew * across)
+        lower = self.below + 0.2 * pose.y - 0.15 * pose.closure
+        upper = min(self.lid_follows * pose.y - self.above, lower)
+        return arch * (upper + pose.closure * (lower - upper)), arch * lower
 
-    def lids(self, x: np.ndarray, gaze: np.ndarray, closure: float) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of the upper and the lower lid at columns `x`. The upper one follows the gaze a little."""
-        lower = self.opening[1] * (1 - (x / self.opening[0]) ** 2)
-        upper = -lower + 0.25 * gaze[1]
-        return upper + closure * (lower - upper), lower
-
-    def shows_pupil(self, gaze: np.ndarray, closure: float) -> bool:
+    def shows_pupil(self, pose: Pose) -> bool:
         """Whether the pupil's centre is between the lids."""
-        upper, lower = self.lids(gaze[:1], gaze, closure)
-        return bool(upper[0] < gaze[1] < lower[0])
+        upper, lower = self.lids(np.array(pose.x), pose)
+        return bool(upper < pose.y < lower)
 
-    def render(self, gaze: np.ndarray, closure: float) -> np.ndarray:
-        """The ROI and its margin with the pupil at `gaze`, and the lid from open (0) to shut (1)."""
-        x, y = (np.arange(side + 2 * MARGIN, dtype=np.float32) - (side - 1) / 2 - MARGIN for side in ROI_SIZE)
-        y = y[:, None]
-        upper, lower = (lid.astype(np.float32) for lid in self.lids(x, gaze, closure))
-        image = self._eyeball(x, y, gaze)
-        above_lid = upper - y
-        skin_row = np.clip(above_lid + 20, 0, len(self.skin) - 1).astype(np.intp)
-        skin = self.levels[3] + np.take_along_axis(self.skin, skin_row, axis=0)
-        image += _edge(above_lid) * (skin - image)
-        image += _edge(y - lower) * (self.levels[3] - image)
-        lash_column = np.clip(x * (1 - above_lid / 250) - x[0], 0, len(x) - 1).astype(np.intp)
-        return image - self.lashes[lash_column] * _edge(11 - np.abs(above_lid - 6))
+    def render(self, x: np.ndarray, y: np.ndarray, pose: Pose, blur: float) -> np.ndarray:
+        """At the given points, with edges as wide as `blur`."""
+        upper, lower = self.lids(x, pose)
+        above = upper - y
+        image = self._skin(x, y, above, pose, blur)
+        opening = np.flatnonzero((above < blur) & (y < lower + blur))
+        x, y, height, skin = x[opening], y[opening], above[opening], image[opening]
+        shown = _edge(-height, blur) * _edge(lower[opening] - y, blur)
+        image[opening] = skin + shown * (self._eyeball(x, y, pose, blur) - skin)
+        return image
 
-    def _eyeball(self, x: np.ndarray, y: np.ndarray, gaze: np.ndarray) -> np.ndarray:
-        pupil, iris, sclera, _ = self.levels
-        gaze_x, gaze_y = gaze.tolist()
-        foreshortening = 1 - (gaze_x / 120) ** 2
-        radius = np.sqrt(((x - gaze_x) / foreshortening) ** 2 + (y - gaze_y) ** 2)
-        image = sclera + (iris - sclera) * _edge((self.iris_radius - radius) / 4)
-        image += (pupil - iris) * _edge(self.pupil_radius - radius)
-        for glint_x, glint_y in (self.glints + gaze / 2).tolist():
-            image += _edge(2.5 - np.sqrt((x - glint_x) ** 2 + (y - glint_y) ** 2)) * (0.6 - image)
+    def _skin(self, x: np.ndarray, y: np.ndarray, above: np.ndarray, pose: Pose, blur: float) -> np.ndarray:
+        """The upper lid with its lashes and creases, which fade towards the corners. The cheek stays still."""
+        image = np.full(len(x), self.skin_level, np.float32)
+        lid = np.flatnonzero((above > -blur) & (above < 2.2) & (np.abs(x) < self.half_width))
+        x, y, above = x[lid], y[lid], above[lid]
+        darkness, thickness = self.lash_line
+        shade = darkness * _edge(thickness - above, 2 * blur) + _sample(self.skin_texture, x, above, 14)
+        place = (x * (1 - 0.12 * above) * 24 + len(self.lashes) / 2).astype(np.intp)
+        shade += self.lashes.take(place, mode="wrap") * _edge(self.lash_length - above, 0.4)
+        # A crease follows the lid only part of the way, and is pulled smooth as the lid shuts.
+        unfolded = above - 0.7 * pose.closure * (self.above + self.below) * (1 - (x / self.half_width) ** 2)
+        for height, depth, width in self.creases.tolist():
+            shade += depth * (1 - 0.7 * pose.closure) * np.maximum(1 - np.abs(unfolded - height) / (width + blur), 0)
+        image[lid] -= shade * _edge(self.half_width - 0.4 - np.abs(x), 0.8) * _edge(1.8 - above, 0.8)
+        return image
+
+    def _eyeball(self, x: np.ndarray, y: np.ndarray, pose: Pose, blur: float) -> np.ndarray:
+        # Seen at an angle, circles are shortened along that angle.
+        yaw, pitch = self.slant[0] + pose.x / PUPIL_DEPTH, self.slant[1] + pose.y / PUPIL_DEPTH
+        angle = max(hypot(yaw, pitch), 1e-6)
+        stretch = (sin(angle) / max(cos(angle), 0.5) / angle) ** 2
+        right, down = x - pose.x, y - pose.y
+        radius = np.sqrt(right * right + down * down + stretch * (yaw * right + pitch * down) ** 2)
+        image = self.iris_level * _edge(1 - radius, self.iris_blur + blur) - 0.06 * x * x
+        image += _sample(self.eyeball_texture, right, down, 10)
+        image += (self.pupil_level - image) * _edge(self.pupil_radius * pose.dilation - radius, blur)
+        for glint_x, glint_y, size, level in self.glints.tolist():
+            # A reflection moves half as far as the pupil, and is lost when it leaves the cornea.
+            glint_x, glint_y = glint_x + pose.x / 2, glint_y + pose.y / 2
+            strength = min(4 * (1.1 - hypot(glint_x - pose.x, glint_y - pose.y)), 1)
+            if strength > 0:
+                distance = np.sqrt((x - glint_x) ** 2 + (y - glint_y) ** 2)
+                image += strength * _edge(size - distance, blur) * (level - image)
         return image
 
 
-def _edge(inside: np.ndarray) -> np.ndarray:
-    """From 0 to 1 over two pixels, as a lens blurs an edge."""
-    return np.clip(inside / 2 + 0.5, 0, 1)
+def _edge(inside: np.ndarray, width: float) -> np.ndarray:
+    """From 0 to 1 over `width`, as a lens blurs an edge."""
+    return np.minimum(np.maximum(inside * (1 / width) + 0.5, 0), 1)
+
+
+def _texture(rng: np.random.Generator, contrast: float) -> np.ndarray:
+    return contrast * rng.standard_normal(TEXTURE_SIDE * TEXTURE_SIDE, np.float32)
+
+
+def _sample(texture: np.ndarray, x: np.ndarray, y: np.ndarray, grains: float) -> np.ndarray:
+    """`grains` per radius of the iris."""
+    column, row = ((values * grains + TEXTURE_SIDE / 2).astype(np.intp) for values in (x, y))
+    return texture.take(row * TEXTURE_SIDE + column, mode="wrap")

@@ -1,92 +1,122 @@
-"""A restless eye that blinks, as labelled windows of events."""
+"""Labelled windows of events from simulated eyes."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from eetdeploy.events.windows import PAPER_RULE, Windows
-from eetdeploy.simulation.eye import MARGIN, SENSOR, Eye
+from eetdeploy.events.windows import PAPER_RULE, WindowRule, Windows
+from eetdeploy.simulation import behaviour
+from eetdeploy.simulation.eye import Eye, Pose
+from eetdeploy.simulation.rig import Pixels, Rig
 
-WINDOW_US = 5000
-GAZE_RANGE = np.array([60.0, 28.0])
-# Windows that a lid takes to close and to open again. It never rests, so a blink is as loud as an open eye.
-CLOSING, OPENING = (4, 9), (8, 17)
-MEAN_BLINK = (sum(CLOSING) + sum(OPENING) - 2) / 2
+# roi: the paper's rig and an eye that never rests. sensor: any rig and a natural eye, with every window kept.
+RULES = {"roi": PAPER_RULE, "sensor": WindowRule(window_us=10_000, min_events=0)}
 DEFAULT_USERS, DEFAULT_WINDOWS, DEFAULT_BLINKS = 12, 300, 0.1
+# Beyond this, in radii of the iris, nothing moves with the eye.
+FACE = (3.3, 3.6)
+RESTLESS_REACH_PX, RESTLESS_SPEEDS_PX = np.array([60.0, 28.0]), (0.8, 4.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Movement:
+    """Per step. `slip` is how far the whole face has moved against the camera."""
+
+    gaze: np.ndarray
+    closure: np.ndarray
+    dilation: np.ndarray
+    slip: np.ndarray
+
+    def poses(self) -> list[Pose]:
+        return [Pose(*row) for row in np.column_stack([self.gaze, self.closure, self.dilation]).tolist()]
+
+    def midway(self) -> "_Movement":
+        return _Movement(*((values[1:] + values[:-1]) / 2 for values in vars(self).values()))
 
 
 def simulate_users(
-    users: int = DEFAULT_USERS, windows: int = DEFAULT_WINDOWS, seed: int = 0, blinks: float = DEFAULT_BLINKS
+    users: int = DEFAULT_USERS,
+    windows: int = DEFAULT_WINDOWS,
+    seed: int = 0,
+    blinks: float = DEFAULT_BLINKS,
+    scene: str = "roi",
 ) -> Iterator[Windows]:
     """One recording each of the users sim1, sim2 and so on. About `blinks` of the time is spent blinking."""
     for number in range(1, users + 1):
-        yield _record(f"sim{number}", windows, blinks, np.random.default_rng([seed, number]))
+        rng, rule = np.random.default_rng([seed, number]), RULES[scene]
+        rig = Rig.like_the_papers(rng) if scene == "roi" else Rig.random(rng)
+        move = _restless if scene == "roi" else _natural
+        movement = move(windows + 1, (rule.window_us or 0) / 1000, blinks, rig, rng)
+        yield _record(f"sim{number}", Eye.random(rng, rig.infrared), rig, movement, rule, rng)
 
 
-def _record(user: str, count: int, blinks: float, rng: np.random.Generator) -> Windows:
-    eye = Eye.random(rng)
-    gazes, closures = _gaze_path(count + 1, rng), _lid_path(count + 1, blinks, rng)
-    noise = rng.uniform(20, 150)
-    parts, before = [], eye.render(gazes[0], closures[0])
-    for gaze, closure in zip(gazes[1:], closures[1:], strict=True):
-        after = eye.render(gaze, closure)
-        parts.append(_fire(after - before, eye, noise, rng))
-        before = after
-    sizes = [len(part[0]) for part in parts]
-    x, y, p, t = (np.concatenate(column) for column in zip(*parts, strict=True))
-    t_start = np.arange(count, dtype=np.int64) * WINDOW_US
-    midway = (gazes[1:] + gazes[:-1]) / 2
-    visible = np.array(
-        [eye.shows_pupil(*pose) for pose in zip(midway, (closures[1:] + closures[:-1]) / 2, strict=True)]
+def _restless(steps: int, step_ms: float, blinks: float, rig: Rig, rng: np.random.Generator) -> _Movement:
+    slowest, fastest = (speed / rig.scale for speed in RESTLESS_SPEEDS_PX)
+    return _Movement(
+        behaviour.restless_gaze(steps, RESTLESS_REACH_PX / rig.scale, (slowest, fastest), rng),
+        behaviour.lid_closures(steps, step_ms, blinks, behaviour.HURRIED_BLINK, rng),
+        1 + 0.1 * behaviour.wander(steps, 8, rng)[:, 0],
+        0.03 * behaviour.wander(steps, 6, rng, 2),
     )
+
+
+def _natural(steps: int, step_ms: float, blinks: float, rig: Rig, rng: np.random.Generator) -> _Movement:
+    room = 0.9 * np.minimum(rig.middle, rig.roi.size - rig.middle) / rig.scale
+    gaze = behaviour.natural_gaze(steps, step_ms, np.minimum(rng.uniform((0.8, 0.3), (1.7, 0.8)), room), rng)
+    blinking = behaviour.lid_closures(steps, step_ms, blinks, behaviour.NATURAL_BLINK, rng)
+    squint = 0.04 * rng.random() ** 2 * behaviour.wander(steps, 250 / step_ms, rng)[:, 0]
+    tremor = 0.02 * rng.random() ** 2 * behaviour.wander(steps, 80 / step_ms, rng, 2)
+    return _Movement(
+        gaze + blinking[:, None] * rng.uniform((-0.12, -0.05), (0.12, 0.2)),
+        np.minimum(blinking + squint, 1),
+        1 + 0.08 * behaviour.wander(steps, 900 / step_ms, rng)[:, 0],
+        tremor + 0.25 * rng.random() ** 3 * behaviour.wander(steps, 900 / step_ms, rng, 2),
+    )
+
+
+def _record(user: str, eye: Eye, rig: Rig, movement: _Movement, rule: WindowRule, rng: np.random.Generator) -> Windows:
+    window_us = rule.window_us or 0
+    points, images = _film(eye, rig, movement, rng)
+    pixels = Pixels(rig, points, next(images), window_us / 1000, rng)
+    parts = [pixels.fire(image) for image in images]
+    sizes, t_start = [len(part) for part in parts], np.arange(len(parts), dtype=np.int64) * window_us
+    t = rng.integers(window_us, size=sum(sizes)) + np.repeat(t_start, sizes)
+    order = np.argsort(t)
+    x, y, p = (column[order] for column in np.concatenate(parts).T)
+    midway = movement.midway()
     return Windows(
         user=user,
-        sensor=SENSOR,
-        roi=eye.roi,
+        sensor=rig.sensor,
+        roi=rig.roi,
         x=x,
         y=y,
-        p=p,
-        t=t + np.repeat(t_start, sizes),
+        p=p.astype(np.uint8),
+        t=t[order],
         offsets=np.concatenate([[0], np.cumsum(sizes)]),
         t_start=t_start,
-        t_end=t_start + WINDOW_US,
-        center=np.where(visible[:, None], midway + eye.middle, np.nan).astype(np.float32),
-        visible=visible.astype(np.uint8),
-        rule=PAPER_RULE,
+        t_end=t_start + window_us,
+        center=rig.to_sensor(midway.gaze + midway.slip).astype(np.float32),
+        visible=np.array([eye.shows_pupil(pose) for pose in midway.poses()], np.uint8),
+        rule=rule,
     )
 
 
-def _gaze_path(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Straight sweeps from one random place to the next, at 1 to 4 pixels a window."""
-    path = [rng.uniform(-1, 1, 2) * GAZE_RANGE]
-    while len(path) < count:
-        goal = rng.uniform(-1, 1, 2) * GAZE_RANGE
-        steps = int(np.linalg.norm(goal - path[-1]) / rng.uniform(1, 4))
-        path.extend(np.linspace(path[-1], goal, steps + 1)[1:])
-    return np.array(path[:count])
+def _film(eye: Eye, rig: Rig, movement: _Movement, rng: np.random.Generator) -> tuple[np.ndarray, Iterator[np.ndarray]]:
+    """Points on the sensor, and their brightness at each step."""
+    points = rig.points(rng)
+    places = rig.to_eye(points).astype(np.float32)
+    near = (np.abs(places[:, 0]) < FACE[0]) & (places[:, 1] > -FACE[1]) & (places[:, 1] < 2)
+    # A straight edge beside the eye, such as the nose, a brow or a spectacle frame. It fires when the rig slips.
+    angle, contrast = rng.uniform(0, 2 * np.pi), rng.uniform(-2, 2) * (rng.random() < 0.6)
+    normal = np.array([np.cos(angle), np.sin(angle)], np.float32)
+    beyond = places @ normal - np.float32(rng.uniform(3, 6))
+    edge = ~near & (np.abs(beyond) < 0.6)
+    x, y, beyond = places[near, 0], places[near, 1], beyond[edge]
+    blur = rig.pitch / rig.scale * rng.uniform(1.2, 2.2)
 
+    def images() -> Iterator[np.ndarray]:
+        for pose, slip in zip(movement.poses(), movement.slip.astype(np.float32), strict=True):
+            surroundings = contrast * np.clip((beyond - slip @ normal) / blur, -0.5, 0.5)
+            yield np.concatenate([eye.render(x - slip[0], y - slip[1], pose, blur), surroundings], dtype=np.float32)
 
-def _lid_path(count: int, blinks: float, rng: np.random.Generator) -> np.ndarray:
-    path: list[float] = []
-    while blinks and len(path) < count:
-        open_for = MEAN_BLINK * (1 - blinks) / blinks * (rng.uniform(0.5, 1.5) if path else rng.uniform(0, 0.5))
-        path += [0.0] * min(1 + int(open_for), count)
-        path += np.linspace(0, 1, rng.integers(*CLOSING) + 1)[1:].tolist()
-        path += np.linspace(1, 0, rng.integers(*OPENING) + 1)[1:].tolist()
-    return np.array(path[:count]) if blinks else np.zeros(count)
-
-
-def _fire(change: np.ndarray, eye: Eye, noise: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """One window's x, y, polarity and time: an event per threshold crossed, and background noise."""
-    # Each pixel starts at a random distance from its next threshold. Some crossings are lost in its dead time.
-    crossings = np.abs(change) * (0.6 / eye.threshold) + rng.random(change.shape, np.float32)
-    fired = np.flatnonzero(crossings >= 1)
-    fired = np.repeat(fired, np.minimum(crossings.flat[fired], 3).astype(np.intp))
-    rows, columns = np.divmod(fired, change.shape[1])
-    strays = rng.poisson(noise)
-    x = np.concatenate([columns + eye.roi.x - MARGIN, rng.integers(SENSOR[0], size=strays)])
-    y = np.concatenate([rows + eye.roi.y - MARGIN, rng.integers(SENSOR[1], size=strays)])
-    p = np.concatenate([change.flat[fired] > 0, rng.integers(2, size=strays)])
-    order = rng.permutation(len(x))
-    t = np.sort(rng.integers(WINDOW_US, size=len(x)))
-    return x[order].astype(np.uint16), y[order].astype(np.uint16), p[order].astype(np.uint8), t
+    return np.concatenate([points[near], points[edge]]), images()
