@@ -41,7 +41,7 @@ def test_labels_follow_the_events_through_every_distortion(recordings):
     windows = recordings[0].select(np.flatnonzero(recordings[0].labelled))
     windows.x[:], windows.y[:] = np.round(windows.center).repeat(np.diff(windows.offsets), axis=0).T
     recipe = FrameRecipe(157, 90, "polarity", gain=1)
-    for batch in Augmenter([windows], recipe, learns_hidden=False).epoch(16, np.random.default_rng(0)):
+    for batch in Augmenter([windows], recipe, learns_hidden=False).epoch(np.random.default_rng(0), 16):
         rows, columns = np.divmod(batch.frames.astype(int).sum(axis=1).reshape(16, -1).argmax(axis=1), 157)
         assert np.abs(np.column_stack([columns, rows]) + 0.5 - batch.places * (157, 90)).max() < 2
 
@@ -56,7 +56,7 @@ def calibrated(design, bits, recordings):
     torch.manual_seed(0)
     parent = FloatNetwork(design.blueprint())
     examples = Augmenter(recordings[:1], parent.blueprint.recipe, learns_hidden=False)
-    frames = next(examples.epoch(16, np.random.default_rng(0))).frames
+    frames = next(examples.epoch(np.random.default_rng(0), 16)).frames
     with torch.no_grad():
         for _ in range(25):
             parent(parent.prepare(frames))  # so that batch normalisation has statistics
@@ -77,7 +77,7 @@ def test_the_fake_quantized_network_gives_the_references_integers(recordings, de
     _, network, frames = calibrated(design, bits, recordings)
     expected = run_graph(network.to_model().graph, frames)
     assert len(np.unique(expected)) > 8
-    assert np.array_equal(network.trace(network.prepare(frames))[-1].detach().numpy(), expected)
+    assert np.array_equal(network.trace(network.prepare(frames))["output"].detach().numpy(), expected)
 
 
 def test_weights_on_a_rounding_boundary_are_exported_as_they_were_trained(recordings):
@@ -97,7 +97,7 @@ def test_a_one_bit_first_layer_sees_both_polarities(recordings):
     assert first.bias.max() > 0
     frames = np.zeros((3, 1, 45, 78), np.int8)
     frames[1, 0, 20, 20], frames[2, 0, 20, 20] = 64, -64
-    empty, on, off = network.unmirrored_trace(network.prepare(frames))[0]
+    empty, on, off = network.unmirrored_trace(network.prepare(frames))["conv1"]
     assert (on > empty).any()
     assert (off > empty).any()
 

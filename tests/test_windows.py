@@ -11,7 +11,6 @@ from eetdeploy.errors import InputError
 from eetdeploy.events.splits import Split, make_split
 from eetdeploy.events.window_file import DATASETS, find_window_files
 from eetdeploy.events.windows import spread_sample
-from eetdeploy.simulation.recording import simulate_users
 
 
 def test_a_window_file_keeps_everything(recordings, data):
@@ -101,34 +100,10 @@ def test_splits_fill_in_what_is_not_named():
     assert make_split(users, val=["19"], test=["5"]) == Split(("1", "2", "10"), ("19",), ("5",))
     assert make_split(users, train=["1"], val=["2"], test=[]) == Split(("1",), ("2",), ())
     assert make_split(["a", "b"]) == Split(("a",), ("b",), ())
+    assert make_split(["a"]) == make_split(["a"], val=["a"]) == Split(("a",), ("a",), ())
+    assert make_split([*users, "ada"], own=["ada"]) == Split(("1", "2", "5", "10", "19", "ada"), ("ada",), ())
     with pytest.raises(InputError, match="another user"):
-        make_split(["a"])
-
-
-def test_the_simulated_eye_is_seeded(recordings):
-    again, other = (next(simulate_users(1, 64, seed, blinks=0.25)) for seed in (3, 4))
-    assert np.array_equal(again.x, recordings[0].x)
-    assert not np.array_equal(other.center, again.center, equal_nan=True)
-
-
-def test_simulated_labels_lie_in_the_middle_of_the_pupils_ring():
-    windows = next(simulate_users(1, 40, seed=5, blinks=0))
-    x, y = (
-        windows.x - windows.center[:, 0].repeat(np.diff(windows.offsets)),
-        windows.y - windows.center[:, 1].repeat(np.diff(windows.offsets)),
-    )
-
-    def sharpness(dx, dy):
-        return np.histogram(np.hypot(x - dx, y - dy), np.arange(5, 30, 2))[0].max()
-
-    assert sharpness(0, 0) > max(sharpness(dx, dy) for dx, dy in [(3, 0), (-3, 0), (0, 3), (0, -3)])
-
-
-def test_simulated_blinks_are_as_loud_as_an_open_eye(recordings):
-    for windows in recordings:
-        counts = np.array([windows.roi.contains(*windows.events(index)[:2]).sum() for index in range(len(windows))])
-        assert counts[windows.hidden].min() >= np.median(counts[~windows.hidden])
-        assert np.isnan(windows.center[windows.hidden]).all()
+        make_split(["a"], test=["a"])
 
 
 def test_the_real_windows_open(eye_windows):

@@ -42,6 +42,13 @@ ROWS = {
 @click.option("--min-coverage", type=Number(0, 1), help="Exit 1 if a smaller share of windows gets an estimate.")
 @click.option("--deg-per-px", type=Number(0, min_open=True), help="Your rig's scale, for the error in degrees.")
 @click.option("--keep-events", type=Number(0, 1), help="Keep only this share of the events, chosen at random.")
+@click.option(
+    "--resolution",
+    metavar="WxH",
+    callback=stream_options._numbers(2, "80x60"),
+    help="Score in pixels of this size, as 3ET+ does at 80x60.",
+)
+@options.reviewed_only
 @stream_options.labels
 @stream_options.stream
 @options.run
@@ -60,10 +67,12 @@ def command(
     run = Run.open(rest.pop("folder"))
     estimators = [estimator(run, model), *([estimator(run, against)] if against else [])]
     stream, labelling = stream_options.take(StreamOptions, rest), stream_options.take(Labelling, rest)
-    scores = evaluate(estimators, run, data, users, stream, labelling, **rest)
+    scores = evaluate(estimators, run, data, users, stream, labelling, reviewed=rest.pop("reviewed_only"), **rest)
     failures = failed_gates(scores[0], scores[1] if against else None, **gates)
     result = asdict(scores[0]) | ({"against": asdict(scores[1])} if against else {}) | {"passed": not failures}
-    show(result, as_json, _table(estimators, scores))
+    size = rest["resolution"]
+    unit = f"Pixels are those of {size[0]} x {size[1]}." if size else "Pixels are the sensor's."
+    show(result | {"resolution": size}, as_json, _table(estimators, scores), unit)
     if failures:
         raise CheckFailed("; ".join(failures))
 
@@ -73,5 +82,8 @@ def _table(estimators: list[Estimator], scores: list[Metrics]) -> str:
         [label, *("" if getattr(each, key) is None else format(getattr(each, key), form) for each in scores)]
         for key, (label, form) in ROWS.items()
     ]
+    for movement in scores[0].by_movement:
+        errors = [each.by_movement[movement]["mean_px"] for each in scores]
+        rows.append([f"Mean distance in {movement}s, px", *("" if px is None else f"{px:.2f}" for px in errors)])
     names = [each.name if isinstance(each, Model) else "float" for each in estimators]
     return table(["", *names], [row for row in rows if any(row[1:])])

@@ -9,9 +9,10 @@ import click
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path)
-ARCHITECTURE = click.Choice(["eetnet", "eetnet-nano"], case_sensitive=False)
+ARCHITECTURE = click.Choice(["eetnet", "eetnet-nano", "aissm", "aissm-nano"], case_sensitive=False)
 HEAD = click.Choice(["regression", "grid"], case_sensitive=False)
 INPUT = click.Choice(["drop", "fold"], case_sensitive=False)
+VARIANT = click.Choice(["full", "no-confidence", "no-stored-state", "cnn-gru", "cnn"], case_sensitive=False)
 HIDDEN = click.IntRange(1, 4096)
 SEED = click.IntRange(0, 2**32 - 1)
 EPOCHS = click.IntRange(1, 100_000)
@@ -57,6 +58,7 @@ data = click.option("--data", type=PATH, multiple=True, help="A window file or a
 model = click.option(
     "--model", metavar="MODEL", help="A model file, a shipped model's name, or float.  [default: the run's newest]"
 )
+reviewed_only = click.option("--reviewed-only", is_flag=True, help="Leave out labels that are merely proposed.")
 float_epochs = click.option("--float-epochs", type=EPOCHS, help="For the float network.  [default: --epochs]")
 
 window_rule = together(
@@ -72,6 +74,7 @@ training = together(
     click.option("--train-users", type=CommaList(), help="[default: all that are not named elsewhere]"),
     click.option("--val-users", type=CommaList(), help="They choose the best epoch.  [default: a tenth of the users]"),
     click.option("--test-users", type=CommaList(), help="Kept out of training.  [default: a tenth of the users]"),
+    reviewed_only,
     click.option("--epochs", type=EPOCHS, help="[default: by the size of the data]"),
     click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True),
     overwrite,
@@ -82,5 +85,7 @@ design = together(
     click.option("--head", type=HEAD, help="EETnet's head.  [default: regression]"),
     click.option("--hidden", type=HIDDEN, help="EETnet's hidden units.  [default: 64]"),
     click.option("--input", type=INPUT, help="Halve EETnet's input, or fold it into channels.  [default: drop]"),
+    click.option("--variant", type=VARIANT, help="AISSM, or a baseline with its encoder.  [default: full]"),
+    click.option("--init", metavar="MODEL", help="Fine-tune a shipped model, or the network of another run."),
     click.option("--seed", type=SEED, help="[default: 0]"),
 )

@@ -6,6 +6,7 @@ import click
 from eetdeploy.cli import options
 from eetdeploy.cli.output import facts, show, table
 from eetdeploy.cli.stream_options import take
+from eetdeploy.cli.train import fine_tuning_facts
 from eetdeploy.events.windows import PAPER_RULE, RuleChoice
 from eetdeploy.graph.model_file import model_hash
 from eetdeploy.training.bits import normal_form
@@ -36,6 +37,7 @@ def command(folder: Path, bits: str, float_epochs: int | None, as_json: bool, **
 
     \b
     Example: eetdeploy qat --bits 1248 --data windows --val-users 19 --test-users 5,15
+    Example: eetdeploy qat --init eetnet-nano --data my-windows
     """
     from eetdeploy.workflows.train import quantize
 
@@ -49,7 +51,7 @@ def command(folder: Path, bits: str, float_epochs: int | None, as_json: bool, **
     integer, parent = ("no estimate" if error is None else f"{error:.2f} px" for error in errors.values())
     result = {"model": run.model_path(bits), "hash": model_hash(model), "weight_bytes": model.graph.weight_bytes}
     show(
-        result | errors | {"layers": layers},
+        result | errors | (run.fine_tuning or {}) | {"layers": layers},
         as_json,
         table(list(COLUMNS.values()), [list(layer.values()) for layer in layers], ("", "", ".3g", ".3g", "", ".2%")),
         facts(
@@ -58,5 +60,6 @@ def command(folder: Path, bits: str, float_epochs: int | None, as_json: bool, **
                 "Weight bytes": model.graph.weight_bytes,
                 "Validation": f"{integer} (float: {parent})",
             }
+            | fine_tuning_facts(run)
         ),
     )

@@ -15,10 +15,13 @@ COLUMNS = ("model", "seed", "val_px", "float_px", "mean_px", "block_px", "covera
 
 @click.command("sweep")
 @click.option("--bits", multiple=True, metavar="LIST", help="Presets, or one width per layer. May be repeated.")
-@click.option("--arch", "archs", type=CommaList(options.ARCHITECTURE), help="From eetnet, eetnet-nano.")
+@click.option(
+    "--arch", "archs", type=CommaList(options.ARCHITECTURE), help="From eetnet, eetnet-nano, aissm, aissm-nano."
+)
 @click.option("--head", "heads", type=CommaList(options.HEAD), help="From regression, grid.")
 @click.option("--hidden", "hiddens", type=CommaList(options.HIDDEN), help="Sizes of EETnet's hidden layer.")
 @click.option("--input", "inputs", type=CommaList(options.INPUT), help="From drop, fold.")
+@click.option("--variant", "kinds", type=CommaList(options.VARIANT), help="AISSM and its baselines.")
 @click.option("--seed", "seeds", type=CommaList(options.SEED), help="Seeds to repeat each variant with.")
 @options.training
 @options.float_epochs
@@ -31,7 +34,7 @@ def command(folder: Path, bits: tuple[str, ...], float_epochs: int | None, as_js
     \b
     Example: eetdeploy sweep --data windows --head regression,grid --bits 8,4,1248
     """
-    lists = {name: rest.pop(name) or () for name in ("archs", "heads", "hiddens", "inputs", "seeds")}
+    lists = {name: rest.pop(name) or () for name in ("archs", "heads", "hiddens", "inputs", "kinds", "seeds")}
     chosen = variants(bits=[widths for value in bits for widths in _split_presets(value)], **lists)
     rows = sweep(folder, Request(**rest), chosen, float_epochs)
     note = f"float_px and mean_px are on the {rows[0]['scored_on']} users. The whole table: {folder / 'sweep.csv'}"

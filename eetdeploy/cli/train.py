@@ -17,6 +17,7 @@ def command(folder: Path, as_json: bool, **request: Any) -> None:
 
     \b
     Example: eetdeploy train --data windows --val-users 19 --test-users 5,15
+    Example: eetdeploy train --init eetnet-nano --data my-windows
     """
     from eetdeploy.workflows.train import train
 
@@ -24,5 +25,15 @@ def command(folder: Path, as_json: bool, **request: Any) -> None:
     train(run, Request(**request))
     epoch, best = min(enumerate(run.float_history or [], 1), key=lambda entry: entry[1]["cost"])
     error = "no estimate" if best["val_px"] is None else f"{best['val_px']:.2f} px"
-    text = facts({"Float network": run.float_path, "Best epoch": epoch, "Validation": error})
-    show({"network": run.float_path, "best_epoch": epoch, "val_px": best["val_px"]}, as_json, text)
+    text = facts({"Float network": run.float_path, "Best epoch": epoch, "Validation": error} | fine_tuning_facts(run))
+    result = {"network": run.float_path, "best_epoch": epoch, "val_px": best["val_px"]}
+    show(result | (run.fine_tuning or {}), as_json, text)
+
+
+def fine_tuning_facts(run: Run) -> dict[str, str]:
+    return {
+        f"{moment.capitalize()} fine-tuning": "no estimate"
+        if found["mean_px"] is None
+        else f"{found['mean_px']:.2f} px, on {found['coverage']:.1%} of {found['windows']:,} validation windows"
+        for moment, found in (run.fine_tuning or {}).items()
+    }

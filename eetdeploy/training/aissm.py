@@ -24,10 +24,11 @@ class Size:
     classes: int
     recurrent: int
     hidden: int
+    head_reads_memory: bool  # few classes alone give a coarse position
 
 
 def _encode_full(net: GraphBuilder) -> str:
-    for number, channels in enumerate((32, 64, 64, 64, 64), 1):
+    for number, channels in enumerate((24, 32, 48, 64, 108), 1):
         net.conv(f"conv{number}", channels, pad=1, pool=HALVING_POOL if number > 1 else None)
     net.add("pool", "pass", pool=HALVING_POOL)
     return net.linear("embedding", 64)
@@ -57,32 +58,68 @@ def _rate_nano(net: GraphBuilder, embedding: str) -> str:
 
 
 SIZES = {
-    "aissm": Size(FrameRecipe(160, 120, "polarity", 127, binary=True), _encode_full, _rate_full, 32, 16, 128, 64),
-    "aissm-nano": Size(FrameRecipe(80, 64, "polarity", 127, 4, binary=True), _encode_nano, _rate_nano, 16, 8, 48, 32),
+    "aissm": Size(
+        FrameRecipe(160, 120, "polarity", gain=127, binary=True),
+        _encode_full,
+        _rate_full,
+        groups=32,
+        classes=16,
+        recurrent=128,
+        hidden=64,
+        head_reads_memory=False,
+    ),
+    "aissm-nano": Size(
+        FrameRecipe(80, 64, "polarity", gain=127, fold=4, binary=True),
+        _encode_nano,
+        _rate_nano,
+        groups=16,
+        classes=8,
+        recurrent=48,
+        hidden=32,
+        head_reads_memory=True,
+    ),
 }
 
 
 def aissm(arch: str, variant: str = "full") -> Model:
+    """no-stored-state is the full network, trained another way."""
     size = SIZES[arch]
-    net = GraphBuilder(size.recipe.shape)
+    net, width = GraphBuilder(size.recipe.shape), size.groups * size.classes
     embedding = size.encode(net)
-    net.linear("posterior_scores", size.groups * size.classes, embedding, activation=None)
+    if variant.startswith("cnn"):
+        features = net.linear("features", width)
+        if variant == "cnn-gru":
+            _recur(net, features, size.recurrent)
+        return _unrated(net, arch)
+    net.linear("posterior_scores", width, activation=None)
     posterior = net.add("posterior", "onehot", classes=size.classes)
-    confidence = net.linear(CONFIDENCE, 1, size.rate(net, embedding))
-    _recur(net, net.state("last_belief", "belief", size.groups * size.classes), size.recurrent)
-    net.linear("prior_scores", size.groups * size.classes, activation=None)
+    confidence = None if variant == "no-confidence" else net.linear(CONFIDENCE, 1, size.rate(net, embedding))
+    memory = _recur(net, net.state("last_posterior", posterior, width), size.recurrent)
+    net.linear("prior_scores", width, activation=None)
     prior = net.add("prior", "onehot", classes=size.classes)
-    net.add("belief", "blend", confidence, posterior, prior)
-    hidden = net.linear("hidden", size.hidden)
-    net.add("summary", "concat", hidden, confidence)
+    if confidence:
+        belief = net.add("belief", "blend", confidence, posterior, prior)
+    else:
+        belief = net.add("belief", "pass", posterior, prior, eltwise="add")
+    if size.head_reads_memory:
+        net.add("knowledge", "concat", belief, memory)
+    if not confidence:
+        return _unrated(net, arch)
+    net.add("summary", "concat", net.linear("hidden", size.hidden), confidence)
     net.linear("output", 3, wide=True)
     return Model(arch, net.graph, size.recipe, Head("rated"))
+
+
+def _unrated(net: GraphBuilder, arch: str) -> Model:
+    net.linear("hidden", SIZES[arch].hidden)
+    net.linear("output", 2, wide=True)
+    return Model(arch, net.graph, SIZES[arch].recipe, Head("regression"))
 
 
 def _recur(net: GraphBuilder, news: str, units: int) -> str:
     """A gated recurrent unit without a reset gate. With the update gate at 0 it holds its value exactly."""
     memory = net.state("last_memory", "memory", units)
     both = net.add("context", "concat", memory, news)
-    update = net.linear("update", units, both)
+    update = net.linear("update_gate", units, both)
     candidate = net.linear("candidate", units, both, activation=None)
     return net.add("memory", "blend", update, candidate, memory)

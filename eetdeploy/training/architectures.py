@@ -1,6 +1,7 @@
 """The networks, as models whose weights are all zero. Training fills them in, and a target can judge them before."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eetdeploy.errors import InputError
@@ -8,6 +9,7 @@ from eetdeploy.events.frames import FrameRecipe
 from eetdeploy.graph.heads import Head
 from eetdeploy.graph.layers import HALVING_POOL
 from eetdeploy.graph.model import Model
+from eetdeploy.training.aissm import aissm
 from eetdeploy.training.graph_builder import GraphBuilder
 
 GRID_SIDE = 24
@@ -15,42 +17,59 @@ GRID_SIDE = 24
 
 @dataclass(frozen=True)
 class Design:
-    """Which network. `hidden` and `input` are the knobs of the EETnet paper's study."""
+    """Which network. `hidden` and `input` are the knobs of the EETnet paper's study, and `variant` of AISSM's."""
 
     arch: str = "eetnet"
     head: str = "regression"
     hidden: int = 64
     input: str = "drop"
+    variant: str = "full"
 
     @staticmethod
     def choose(arch: str = "eetnet", **options: Any) -> "Design":
-        if arch == "eetnet":
-            return Design(arch, **options)
-        design = Design(arch, head="heatmap")
+        design = Design(arch, ARCHITECTURES[arch].head)
         for name, value in options.items():
-            if value != getattr(design, name):
-                raise InputError(f"--{name} {value} is an option of --arch eetnet, not of {arch}; leave it out")
-        return design
+            if name not in ARCHITECTURES[arch].knobs and value != getattr(design, name):
+                raise InputError(f"--{name} {value} is no option of --arch {arch}; leave it out")
+        return replace(design, **options)
+
+    @property
+    def architecture(self) -> "Architecture":
+        return ARCHITECTURES[self.arch]
 
     def __str__(self) -> str:
         if self.arch != "eetnet":
-            return self.arch
+            return self.arch + self.suffix
         return f"eetnet, {self.head} head, {self.hidden} hidden, {'folded' if self.input == 'fold' else 'halved'} input"
 
     @property
     def suffix(self) -> str:
         """What sets this network apart from the paper's final one, for use in names."""
-        return (f"-h{self.hidden}" if self.hidden != Design.hidden else "") + ("-fold" if self.input == "fold" else "")
+        marks = {"hidden": f"-h{self.hidden}", "input": f"-{self.input}", "variant": f"-{self.variant}"}
+        return "".join(mark for knob, mark in marks.items() if getattr(self, knob) != getattr(Design, knob))
 
     def model_name(self, bits: str) -> str:
         """As in the paper: eetnet-r8 is the regression head at 8 bits, eetnet-c4 the grid at 4."""
         label = "w" + bits.replace(",", "") if "," in bits else bits
         if self.arch != "eetnet":
-            return self.arch if bits == "8" else f"{self.arch}-{label}"
+            return str(self) if bits == "8" else f"{self}-{label}"
         return f"eetnet-{'r' if self.head == 'regression' else 'c'}{label}{self.suffix}"
 
     def blueprint(self) -> Model:
-        return ARCHITECTURES[self.arch](self)
+        return self.architecture.build(self)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """By default, a training sees about so many windows, and a small data set at most so many times."""
+
+    build: Callable[[Design], Model]
+    head: str
+    float_budget: tuple[int, int]
+    qat_budget: tuple[int, int]
+    knobs: tuple[str, ...] = ()
+    learns_sequences: bool = False
+    samples_classes: bool = False
 
 
 def _eetnet(design: Design) -> Model:
@@ -81,4 +100,15 @@ def _eetnet_nano(design: Design) -> Model:
     return Model(design.arch, net.graph, recipe, Head("heatmap", columns=columns, rows=rows))
 
 
-ARCHITECTURES = {"eetnet": _eetnet, "eetnet-nano": _eetnet_nano}
+def _aissm(design: Design) -> Model:
+    return aissm(design.arch, design.variant)
+
+
+ARCHITECTURES = {
+    "eetnet": Architecture(_eetnet, "regression", (180_000, 30), (70_000, 12), ("head", "hidden", "input")),
+    "eetnet-nano": Architecture(_eetnet_nano, "heatmap", (1_400_000, 60), (230_000, 10)),
+    "aissm": Architecture(
+        _aissm, "rated", (300_000, 10), (60_000, 2), ("variant",), learns_sequences=True, samples_classes=True
+    ),
+    "aissm-nano": Architecture(_aissm, "rated", (3_000_000, 30), (500_000, 4), ("variant",), learns_sequences=True),
+}

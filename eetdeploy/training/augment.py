@@ -11,6 +11,7 @@ from eetdeploy.events.roi import MAX_ROI_SIDE, Roi
 from eetdeploy.events.windows import Windows
 from eetdeploy.simulation.recording import simulate_users
 
+BATCH_SIZE = 64
 MAX_SHIFT_PX = 30
 MAX_ZOOM = 1.35
 MAX_TURN = 0.3  # radians
@@ -64,7 +65,7 @@ class Augmenter:
     def __len__(self) -> int:
         return len(self.examples) + len(self.borrowed) * int(SIMULATED_SHARE * len(self.examples))
 
-    def epoch(self, batch_size: int, rng: np.random.Generator) -> Iterator[Batch]:
+    def epoch(self, rng: np.random.Generator, batch_size: int = BATCH_SIZE) -> Iterator[Batch]:
         """Every example once, in whole batches: the last is filled up with repeats."""
         examples = list(self.examples)
         for pool in self.borrowed:
@@ -73,7 +74,7 @@ class Augmenter:
             counts, places, visible = zip(*(self._draw(examples[index], rng) for index in indices), strict=True)
             yield Batch(self.recipe.finish(np.stack(counts)), np.array(places, np.float32), np.array(visible))
 
-    def steps(self, batch_size: int) -> int:
+    def steps(self, batch_size: int = BATCH_SIZE) -> int:
         return -(-len(self) // batch_size)
 
     def _draw(self, example: _Example, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, bool]:

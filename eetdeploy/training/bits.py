@@ -25,11 +25,11 @@ def with_widths(blueprint: Model, bits: str) -> Model:
     graph = blueprint.graph
     widths = _widths(graph, normal_form(bits))
     layers = tuple(replace(layer, bits=widths.get(layer.name, layer.bits)) for layer in graph.layers)
-    return replace(blueprint, graph=Graph(graph.input_shape, layers))
+    return replace(blueprint, graph=replace(graph, layers=layers))
 
 
 def _widths(graph: Graph, bits: str) -> dict[str, int]:
-    layers = [layer for layer in graph.layers if layer.op != "pass"]
+    layers = [layer for layer in graph.layers if layer.weight is not None]
     if bits in PRESETS:
         places = [3 if layer.op == "linear" or layer.wide else min(index, 2) for index, layer in enumerate(layers)]
         return {layer.name: PRESETS[bits][place] for layer, place in zip(layers, places, strict=True)}

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from math import ceil, log2
 
 import numpy as np
 import torch
 
 from eetdeploy.graph.layers import BIAS_STEP, MAX_SHIFT, Layer, weight_range
-from eetdeploy.training.networks import INPUT_SCALE, FloatNetwork
+from eetdeploy.training.augment import Batch
+from eetdeploy.training.networks import INPUT_SCALE, FloatNetwork, Stage
+from eetdeploy.training.sequences import SequenceBatch
 
 BINS = 512
 Z_SCORE = 8.0
@@ -47,13 +48,14 @@ class Scales:
 
 
 @torch.no_grad()
-def collect_statistics(network: FloatNetwork, batches: Sequence[np.ndarray]) -> list[Statistics]:
+def collect_statistics(network: FloatNetwork, batches: Sequence[Batch]) -> list[Statistics]:
     """Stage 1: run the float network on training frames."""
     network.eval()
-    traces = [[x * INPUT_SCALE, *network.trace(x)] for x in map(network.prepare, batches)]
-    tensors = [torch.cat(parts) for parts in zip(*traces, strict=True)]
+    states = [network.prepare(batch.states) if isinstance(batch, SequenceBatch) else None for batch in batches]
+    traces = [network.trace(network.prepare(batch.frames), state) for batch, state in zip(batches, states, strict=True)]
     statistics = []
-    for x, y in pairwise(tensors):
+    for layer in (stage.layer for stage in network.stages):
+        x, y = (torch.cat([trace[name] for trace in traces]) for name in (layer.inputs[0], layer.name))
         variance, mean = torch.var_mean(x, dim=(0, 2, 3))
         largest = max(y.abs().max().item(), 1e-6)
         counts = torch.histc(y[y != 0].abs().cpu(), BINS, 0, largest)
@@ -74,21 +76,28 @@ def choose_threshold(statistics: Statistics) -> float:
 
 
 def choose_scales(
-    layer: Layer, weight: np.ndarray, bias: np.ndarray, statistics: Statistics, threshold: float, input_scale: float
+    stage: Stage, weight: np.ndarray, bias: np.ndarray, statistics: Statistics, threshold: float, input_scale: float
 ) -> Scales:
     """Stage 3: the weight step with the least output error, and the shift that maps the threshold to about 127.
 
     Only the shift has to be a power of two. A ReLU lets any positive factor pass to the next layer, so the weight
-    step is free, except in the last layer, whose outputs the head reads as multiples of a power of two.
+    step is free, except in the last layer, whose outputs the head reads as multiples of a power of two, and in a
+    bounded one, whose scale is fixed.
     """
+    layer = stage.layer
     full_range = max(float(np.abs(weight).max()), 1e-6) / 2 ** (layer.bits - 1)
     steps = full_range * 2 ** np.linspace(-4, 4, 129)
     if layer.wide:
         steps = 2.0 ** np.unique(np.clip(np.round(np.log2(steps * input_scale)), -30, 0)) / input_scale
+    if stage.bounded:
+        shifts = np.clip(np.round(np.log2(INPUT_SCALE / input_scale / steps)), 7 - MAX_SHIFT, 7 + MAX_SHIFT)
+        steps = INPUT_SCALE / input_scale / 2.0 ** np.unique(shifts)
     costs = [_output_error(layer, weight, bias, statistics, Scales(input_scale, step, 0)) for step in steps]
     step = float(steps[np.argmin(costs)])
     if layer.wide:
         return Scales(input_scale, step, 0)
+    if stage.bounded:
+        return Scales(input_scale, step, round(log2(INPUT_SCALE / input_scale / step)))
     right_shift = ceil(log2(threshold / 127 / (input_scale * step)) - 0.25)
     return Scales(input_scale, step, int(np.clip(right_shift, 7 - MAX_SHIFT, 7 + MAX_SHIFT)))
 

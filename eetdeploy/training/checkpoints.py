@@ -38,12 +38,19 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Tensors, prefix:
 
 
 def save_float(path: Path, design: Design, network: FloatNetwork) -> None:
-    FLOAT_FORMAT.write(path, {"design": asdict(design), "rule": asdict(network.rule)}, to_arrays(network.state_dict()))
+    header = {"design": asdict(design), "rule": asdict(network.rule), "whole_sensor": network.whole_sensor}
+    FLOAT_FORMAT.write(path, header, to_arrays(network.state_dict()))
+
+
+def read_design(path: Path) -> Design:
+    with FLOAT_FORMAT.read(path) as (header, _):
+        return Design.choose(**header["design"])
 
 
 def load_float(path: Path) -> FloatNetwork:
     with FLOAT_FORMAT.read(path) as (header, arrays):
-        network = FloatNetwork(Design(**header["design"]).blueprint())
-        network.rule = WindowRule(**header.get("rule", {}))
+        network = FloatNetwork(Design.choose(**header["design"]).blueprint())
+        network.rule = WindowRule(**header["rule"])
+        network.whole_sensor = header.get("whole_sensor") is True
         network.load_state_dict(from_arrays(arrays))
     return network.eval()

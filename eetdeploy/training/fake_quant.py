@@ -1,6 +1,6 @@
 """Stage 4: a network that computes the integer model's numbers, and still has gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import log2
 from typing import Any, cast
@@ -13,7 +13,7 @@ from torch.nn import functional
 from eetdeploy.graph.layers import BIAS_STEP, Graph, Layer, weight_range
 from eetdeploy.graph.model import Model
 from eetdeploy.training.calibration import Scales, Statistics, choose_scales
-from eetdeploy.training.networks import INPUT_SCALE, FloatNetwork, FloatStage, Network, Stage
+from eetdeploy.training.networks import INPUT_SCALE, FloatNetwork, FloatStage, Network, Stage, Tensors
 
 # Every stage's trainable weights start at this size, so that one learning rate suits all widths.
 LATENT_RMS = 0.05
@@ -22,6 +22,9 @@ LATENT_RMS = 0.05
 NARROW_BITS, FADE_UNTIL, SETTLE = 2, 0.5, 0.05
 # Behind a narrow layer, the network has much to learn again. Otherwise it only needs a nudge.
 NUDGING_RATE, RELEARNING_RATE = 0.0003, 0.001
+# An output layer with fewer inputs has large weights, and one step of any of them, or of a bias, moves every position.
+# They then stay as they were rounded, and the inner weights make up for it.
+FEW_INPUTS = 64
 
 
 class _RoundHalfUp(torch.autograd.Function):
@@ -49,8 +52,8 @@ class QuantizedStage(Stage):
     right_shift: Tensor
     input_rest: Tensor  # per weight: 127 where its input is mirrored, else 0
 
-    def __init__(self, layer: Layer, pooled: bool) -> None:
-        super().__init__(layer, pooled)
+    def __init__(self, layer: Layer, graph: Graph) -> None:
+        super().__init__(layer, graph)
         for name in ("weight_gain", "bias_gain", "right_shift"):
             self.register_buffer(name, torch.zeros(()))
         self.register_buffer("input_rest", torch.zeros(self.weight.shape[1]))
@@ -74,13 +77,13 @@ class QuantizedStage(Stage):
         rounded = fake_quantize(x, lowest, highest)
         return rounded.lerp(x, self.float_share) if self.training and self.float_share else rounded
 
-    def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.integers()
-        if self.layer.wide:
-            return self.weighted_sum(x.to(torch.promote_types(x.dtype, torch.float32)), weight, bias * BIAS_STEP)
+    def function(self) -> Callable[[Tensor], Tensor]:
         scale = torch.exp2(-self.right_shift)
-        scaled = self.weighted_sum(x, weight * scale, bias * BIAS_STEP * scale)
-        return _RoundHalfUp.apply(functional.hardtanh(scaled, 0, 127))
+        weight, bias = self.integers()
+        weight, bias = weight * scale, bias * BIAS_STEP * scale
+        if self.layer.wide:
+            return lambda x: self.weighted_sum(x, weight, bias)
+        return lambda x: _RoundHalfUp.apply(functional.hardtanh(self.weighted_sum(x, weight, bias), self.lowest, 127))
 
     def to_layer(self) -> Layer:
         weight, bias = (tensor.detach().cpu().numpy().astype(np.int8) for tensor in self.integers())
@@ -99,33 +102,51 @@ class QuantizedNetwork(Network):
     it computes 127 - y, with the clip at 127 in the role of the ReLU, and the next layer takes it with the other sign.
     """
 
+    one = 127.0
+
     def __init__(
         self, blueprint: Model, parent: FloatNetwork, statistics: Sequence[Statistics], thresholds: Sequence[float]
     ) -> None:
         super().__init__(blueprint, QuantizedStage)
         self.to(parent.device)
         self.quantized = cast(list[QuantizedStage], self.stages)
-        self.scales: list[Scales] = []
-        self.mirrored: list[Tensor] = []
+        self.scales: dict[str, Scales] = {}
+        self.mirrored: dict[str, Tensor] = {}
+        # A pool hands on the scale and the mirrored channels of its input.
+        self._pooled_from = {
+            layer.name: layer.inputs[0] for layer in blueprint.graph.layers if layer.pool and layer.op == "pass"
+        }
         for stage, source, seen, threshold in zip(self.quantized, parent.stages, statistics, thresholds, strict=True):
             self._start_stage(stage, *cast(FloatStage, source).folded(), seen, threshold)
-        self.exponent = round(log2(self.scales[-1].output))
+        self.exponent = round(log2(self.scales[blueprint.graph.output.name].output))
         self.narrow = [stage for stage in self.quantized if stage.layer.bits <= NARROW_BITS]
         self.rate = RELEARNING_RATE if self.narrow else NUDGING_RATE
+        if self.stages[-1].weight.shape[1] < FEW_INPUTS and not self.narrow:
+            for stage in self.stages:
+                stage.bias.requires_grad_(False)
+                stage.weight.requires_grad_(not stage.layer.wide)
+
+    def _source_of(self, stage: Stage) -> str:
+        return self._pooled_from.get(stage.layer.inputs[0], stage.layer.inputs[0])
 
     def _start_stage(self, stage: QuantizedStage, weight: Tensor, bias: Tensor, seen: Statistics, top: float) -> None:
-        inputs = self.mirrored[-1] if self.mirrored else weight.new_zeros(1)
+        name, source = stage.layer.name, self._source_of(stage)
+        inputs = self.mirrored.get(source, weight.new_zeros(1))
         inputs = inputs.repeat_interleave(weight.shape[1] // len(inputs))
         weight = weight * (1 - 2 * inputs)
-        following = self.stages[len(self.scales) : len(self.scales) + 2]
-        can_mirror = stage.layer.bits == 1 and not stage.layer.wide and all(s.layer.bias is not None for s in following)
+        concerned = [each for each in self.stages if each is stage or self._source_of(each) == name]
+        can_mirror = stage.layer.bits == 1 and stage.is_feature and all(s.layer.bias is not None for s in concerned)
         mirrored = ((weight * weight.abs()).sum(dim=1) > 0).float() * can_mirror
         weight, bias = weight * (1 - 2 * mirrored[:, None]), bias * (1 - 2 * mirrored)
-        input_scale = self.scales[-1].output if self.scales else INPUT_SCALE
-        scales = choose_scales(stage.layer, weight.cpu().numpy(), bias.cpu().numpy(), seen, top, input_scale)
+        scales = choose_scales(stage, weight.cpu().numpy(), bias.cpu().numpy(), seen, top, self.scale_of(source))
         stage.start_from(weight, bias + mirrored * 128 * scales.output, scales, inputs)
-        self.scales.append(scales)
-        self.mirrored.append(mirrored)
+        self.scales[name], self.mirrored[name] = scales, mirrored
+
+    def scale_of(self, tensor: str) -> float:
+        return self.scales[tensor].output if tensor in self.scales else INPUT_SCALE
+
+    def blend(self, gate: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return b + _RoundHalfUp.apply((a - b) * (gate + (gate >= 64)) / 128)
 
     def set_progress(self, progress: float) -> None:
         for turn, stage in enumerate(self.narrow, 1):
@@ -135,19 +156,17 @@ class QuantizedNetwork(Network):
             stage.weight.requires_grad_(learning)
             stage.bias.requires_grad_(learning and stage.layer.bias is not None)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.trace(x)[-1] * 2.0**self.exponent
+    def output_of(self, tensors: Tensors) -> Tensor:
+        return tensors[self.blueprint.graph.output.name] * 2.0**self.exponent
 
-    def unmirrored_trace(self, x: Tensor) -> list[Tensor]:
+    def unmirrored_trace(self, x: Tensor) -> Tensors:
         """Each stage's integers, with the meaning that the float network's outputs have."""
-        pairs = zip(self.trace(x), self.mirrored, strict=True)
-        return [torch.where(mirrored.bool()[:, None, None], 127 - y, y) for y, mirrored in pairs]
+        y = self.trace(x)
+        return {name: torch.where(m.bool()[:, None, None], 127 - y[name], y[name]) for name, m in self.mirrored.items()}
 
     def to_model(self) -> Model:
         self.eval()
         trained = {stage.layer.name: stage.to_layer() for stage in self.quantized}
         graph, head = self.blueprint.graph, self.tracker_parts()[1]
         layers = tuple(trained.get(layer.name, layer) for layer in graph.layers)
-        return replace(
-            self.blueprint, graph=Graph(graph.input_shape, layers), head=replace(head, exponent=self.exponent)
-        )
+        return replace(self.blueprint, graph=replace(graph, layers=layers), head=replace(head, exponent=self.exponent))

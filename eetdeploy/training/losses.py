@@ -13,6 +13,22 @@ NOMINAL_ROI = (157.0, 90.0)
 # Spread of the target around the label, in cells. The grid's are small, so neighbours deserve credit.
 TARGET_SPREAD = {"grid": 0.8, "heatmap": 0.35}
 DISTANCE_WEIGHT = {"regression": 0.3, "grid": 0.3, "heatmap": 0.7}
+# In sequences, errors are weighed as pixels of the 80 x 60 frame in which 3ET+ is scored.
+SEQUENCE_FRAME, CONFIDENCE_WEIGHT = (80.0, 60.0), 30.0
+
+
+def sequence_loss(outputs: Tensor, confidence: Tensor | None, places: Tensor, labels: Tensor) -> Tensor:
+    """The AISSM paper's two Huber losses, and no KL term. A rated head also learns to repeat the confidence."""
+    outputs, frame = outputs.flatten(1), places.new_tensor(SEQUENCE_FRAME)
+    loss = _huber((0.5 + outputs[:, :2] / 2) * frame, places * frame)
+    if confidence is None:
+        return loss
+    confidence = confidence.flatten()
+    return loss + CONFIDENCE_WEIGHT * (_huber(confidence, labels) + _huber(outputs[:, 2], confidence.detach()))
+
+
+def _huber(found: Tensor, wanted: Tensor) -> Tensor:
+    return functional.huber_loss(found, torch.where(wanted.isnan(), found.detach(), wanted))
 
 
 def head_loss(head: Head, outputs: Tensor, places: Tensor, visible: Tensor) -> Tensor:

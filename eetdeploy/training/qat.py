@@ -18,10 +18,11 @@ from eetdeploy.training.augment import Augmenter
 from eetdeploy.training.calibration import Z_SCORE, Statistics, choose_threshold, collect_statistics
 from eetdeploy.training.fake_quant import QuantizedNetwork
 from eetdeploy.training.networks import FloatNetwork
+from eetdeploy.training.sequences import Sequences, beginnings
 
 log = logging.getLogger(__name__)
 
-CALIBRATION_BATCHES, CALIBRATION_BATCH_SIZE = 8, 64
+CALIBRATION_BATCHES = 8
 CHECKED_WINDOWS = 128
 STORED_BINS = 64
 
@@ -33,16 +34,17 @@ class Calibration:
     network: QuantizedNetwork
 
 
-def calibrate(parent: FloatNetwork, blueprint: Model, examples: Augmenter, seed: int) -> Calibration:
-    batches = islice(examples.epoch(CALIBRATION_BATCH_SIZE, np.random.default_rng(seed)), CALIBRATION_BATCHES)
-    frames = [batch.frames for batch in batches]
-    statistics = collect_statistics(parent, frames)
+def calibrate(parent: FloatNetwork, blueprint: Model, examples: Augmenter | Sequences, seed: int) -> Calibration:
+    batches = list(islice(examples.epoch(np.random.default_rng(seed)), CALIBRATION_BATCHES))
+    statistics, windows = collect_statistics(parent, batches), sum(len(batch.frames) for batch in batches)
     largest = _listing(parent, [seen.largest for seen in statistics])
-    log.info(f"Stage 1, activation statistics of {sum(map(len, frames))} windows; largest values: {largest}")
+    log.info(f"Stage 1, activation statistics of {windows} windows; largest values: {largest}")
     thresholds = [choose_threshold(seen) for seen in statistics]
     log.info(f"Stage 2, thresholds without outliers beyond z = {Z_SCORE:g}: {_listing(parent, thresholds[:-1])}")
     network = QuantizedNetwork(blueprint, parent, statistics, thresholds)
-    log.info(f"Stage 3, scales of one output step: {_listing(parent, [scales.output for scales in network.scales])}")
+    log.info(
+        f"Stage 3, scales of one output step: {_listing(parent, [each.output for each in network.scales.values()])}"
+    )
     return Calibration(statistics, thresholds, network)
 
 
@@ -52,9 +54,8 @@ def export_model(network: QuantizedNetwork, recordings: Sequence[Windows]) -> Mo
     model, frames = network.to_model(), _sample_frames(network, recordings)
     # Sums in 64 bits on the CPU, where none is rounded. Weights stay in 32, or one on a boundary would change.
     exact = deepcopy(network).cpu()
-    if not np.array_equal(
-        exact.trace(exact.prepare(frames, torch.float64))[-1].numpy(), run_graph(model.graph, frames)
-    ):
+    found = exact.trace(exact.prepare(frames, torch.float64))[model.graph.output.name]
+    if not np.array_equal(found.numpy(), run_graph(model.graph, frames)):
         raise CheckFailed("the fake-quantized network and the integer reference differ; please report this run")
     log.info(f"The fake-quantized network and the integer reference agree on {len(frames)} windows")
     return model
@@ -68,8 +69,10 @@ def describe_layers(
     network = calibration.network
     x = network.prepare(_sample_frames(network, recordings))
     records = []
-    for index, (integers, reals) in enumerate(zip(network.unmirrored_trace(x), parent.trace(x), strict=True)):
-        layer, scales, seen = network.quantized[index].to_layer(), network.scales[index], calibration.statistics[index]
+    floats = parent.trace(x)
+    for index, (name, integers) in enumerate(network.unmirrored_trace(x).items()):
+        layer, scales, seen = network.quantized[index].to_layer(), network.scales[name], calibration.statistics[index]
+        reals, free_scale = floats[name], not (layer.wide or network.stages[index].bounded)
         records.append(
             {
                 "name": layer.name,
@@ -77,7 +80,7 @@ def describe_layers(
                 "weight_scale": scales.weight,
                 "output_scale": scales.output,
                 "shift": layer.shift,
-                "threshold": None if layer.wide else calibration.thresholds[index],
+                "threshold": calibration.thresholds[index] if free_scale else None,
                 "saturation": None if layer.wide else (integers == 127).float().mean().item(),
                 "relative_error": ((integers * scales.output - reals).norm() / reals.norm().clamp(min=1e-9)).item(),
                 "largest": seen.largest,
@@ -89,7 +92,10 @@ def describe_layers(
 
 def _sample_frames(network: QuantizedNetwork, recordings: Sequence[Windows]) -> np.ndarray:
     recipe, _ = network.tracker_parts()
-    sample = spread_sample(list(recordings), CHECKED_WINDOWS)
+    if network.blueprint.graph.states:
+        sample = beginnings(recordings, CHECKED_WINDOWS)
+    else:
+        sample = spread_sample(list(recordings), CHECKED_WINDOWS)
     return np.concatenate([frames for windows in sample for frames in recipe.batches(windows)])
 
 

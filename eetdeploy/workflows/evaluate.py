@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eetdeploy.errors import InputError
-from eetdeploy.events.splits import check_users
+from eetdeploy.events.label_sources import reviewed_only, unreviewed_warning
+from eetdeploy.events.splits import check_users, listing
 from eetdeploy.events.window_file import is_window_file, window_files_in
 from eetdeploy.events.windows import Windows
 from eetdeploy.graph.model import Model
@@ -29,6 +30,8 @@ def evaluate(
     labelling: Labelling,
     keep_events: float | None = None,
     deg_per_px: float | None = None,
+    resolution: tuple[int, int] | None = None,
+    reviewed: bool = False,
 ) -> list[Metrics]:
     """A recording is scored as `track` follows it, so held rows count too."""
     files = [path for path in data if not path.exists() or any(map(is_window_file, window_files_in(path)))]
@@ -39,12 +42,17 @@ def evaluate(
             raise InputError("--labels is for recordings, and window files hold their own; leave it out")
     elif keep_events is not None:
         raise InputError("--keep-events is for window files; make them with `eetdeploy prepare`")
-    windows = (load_recordings(files) if files else []) if data else held_out(run, (), users)
+    windows = (
+        (load_recordings(files) if files else []) if data else held_out(run, (), users, estimators[0].whole_sensor)
+    )
     if users:
         check_users(users, [each.user for each in windows] + [_user(recording) for recording, _ in streams], "--users")
         windows = [each for each in windows if each.user in users]
         streams = [stream for stream in streams if _user(stream[0]) in users]
-    _warn_of_training_data(estimators[0], windows)
+    windows = [reviewed_only(each) for each in windows] if reviewed else windows
+    if reviewed and not streams and not any(each.labelled.any() for each in windows):
+        raise InputError("--reviewed-only leaves no label to score; review some with `eetdeploy annotate --review`")
+    _warn_of_unfair_scores(estimators[0], windows)
     windows = windows if keep_events is None else [each.thinned(keep_events) for each in windows]
     scores = []
     for estimator in estimators:
@@ -52,11 +60,8 @@ def evaluate(
         pairs += [
             labelled_rows(Tracking.of_recording(estimator, recording, options), labels) for recording, labels in streams
         ]
-        scores.append(
-            summarize(
-                [pair[0] for pair in pairs], [pair[1] for pair in pairs], estimator.tracker_parts()[1], deg_per_px
-            )
-        )
+        scored, estimates = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+        scores.append(summarize(scored, estimates, estimator.tracker_parts()[1], deg_per_px, resolution))
     return scores
 
 
@@ -76,7 +81,11 @@ def _labelled_recordings(
     return labelled
 
 
-def _warn_of_training_data(scored: Estimator, recordings: list[Windows]) -> None:
+def _warn_of_unfair_scores(scored: Estimator, recordings: list[Windows]) -> None:
+    if warning := unreviewed_warning(recordings):
+        log.warning(warning)
+    if len(scored.new_state()) and any(windows.t_end is None for windows in recordings):
+        log.warning("Warning: the model has a memory, and windows without times are run as if they were a sequence")
     seen = scored.provenance.get("training_fingerprints", []) if isinstance(scored, Model) else []
     if users := [windows.user for windows in recordings if fingerprint(windows) in seen]:
-        log.warning(f"Warning: the model was trained on users {', '.join(users)}; choose others with --users")
+        log.warning(f"Warning: the model was trained on users {listing(users)}; choose others with --users")

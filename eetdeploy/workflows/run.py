@@ -1,6 +1,7 @@
 """A run: the folder with the settings, networks, models and exports of one experiment."""
 
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -10,7 +11,7 @@ from typing import Any
 
 from eetdeploy.errors import InputError
 from eetdeploy.events.splits import Split
-from eetdeploy.files import read_json, reading, write_json
+from eetdeploy.files import read_json, reading, write_file, write_json
 from eetdeploy.graph.tensor_file import SUFFIX
 from eetdeploy.training.architectures import Design
 
@@ -31,6 +32,9 @@ class Settings:
     design: Design
     seed: int
     epochs: int
+    reviewed_only: bool = False
+    init: str | None = field(default=None, compare=False)  # what training starts from, identified by its checksum
+    init_checksum: str | None = None
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Run:
     float_history: list[dict[str, Any]] | None = None
     # By bit widths, oldest first.
     models: dict[str, dict[str, Any]] = field(default_factory=dict)
+    # In fine-tuning: the validation metrics "before" and "after".
+    fine_tuning: dict[str, dict[str, Any]] | None = None
 
     @staticmethod
     def open(folder: Path) -> "Run":
@@ -55,8 +61,9 @@ class Run:
         with reading(path, WAY_OUT):
             fields = stored["settings"]
             split = Split(**{role: tuple(users) for role, users in fields["split"].items()})
-            parsed = {"data": tuple(fields["data"]), "split": split, "design": Design(**fields["design"])}
-            return Run(folder, Settings(**fields | parsed), stored["float_history"], dict(stored["models"]))
+            parsed = {"data": tuple(fields["data"]), "split": split, "design": Design.choose(**fields["design"])}
+            settings = Settings(**fields | parsed)
+            return Run(folder, settings, stored["float_history"], dict(stored["models"]), stored.get("fine_tuning"))
 
     def save(self) -> None:
         content = {key: value for key, value in asdict(self).items() if key != "folder"}
@@ -98,12 +105,24 @@ class Run:
 
     def restart(self, settings: Settings) -> None:
         """Begin again. Earlier results move to `replaced/`, where they are a run of their own."""
-        if self.has_results:
-            attic = next(path for number in count(1) if not (path := self.folder / "replaced" / str(number)).exists())
-            attic.mkdir(parents=True)
-            for name in ("run.json", self.float_path.name, "models", "checkpoints", "exports"):
-                if (self.folder / name).exists():
-                    (self.folder / name).rename(attic / name)
-            log.info(f"Moved the earlier results to {attic}")
-        self.settings, self.float_history, self.models = settings, None, {}
+        attic = self._copy_to_attic() if self.has_results else None
+        if attic:
+            shutil.rmtree(self.folder / "checkpoints", ignore_errors=True)
+        self.settings, self.float_history, self.models, self.fine_tuning = settings, None, {}, None
         self.save()
+        if attic:
+            self.float_path.unlink(missing_ok=True)
+            shutil.rmtree(self.folder / "models", ignore_errors=True)
+            if (self.folder / "exports").exists():
+                (self.folder / "exports").rename(attic / "exports")
+            log.info(f"Moved the earlier results to {attic}")
+
+    def _copy_to_attic(self) -> Path:
+        """Copied and not moved, so that at every moment one of the two places holds a whole run."""
+        attic = next(path for number in count(1) if not (path := self.folder / "replaced" / str(number)).exists())
+        scratch = attic.with_name(".part")
+        shutil.rmtree(scratch, ignore_errors=True)
+        for pattern in ("run.json", self.float_path.name, f"models/*{SUFFIX}", f"checkpoints/*{SUFFIX}"):
+            for path in self.folder.glob(pattern):
+                write_file(scratch / path.relative_to(self.folder), path.read_bytes())
+        return scratch.rename(attic)

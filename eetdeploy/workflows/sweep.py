@@ -16,7 +16,7 @@ from eetdeploy.scoring.metrics import Metrics, score
 from eetdeploy.targets.max78000.cost import network_cycles
 from eetdeploy.targets.max78000.placement import plan_network
 from eetdeploy.targets.max78000.rules import RuleBroken
-from eetdeploy.training.architectures import Design
+from eetdeploy.training.architectures import ARCHITECTURES, Design
 from eetdeploy.training.bits import PRESETS, with_widths
 from eetdeploy.workflows.run import SWEEP_FORMAT, SWEEP_VERSION, Run
 from eetdeploy.workflows.settings import Request, prepare_job
@@ -32,22 +32,23 @@ def variants(
     heads: Sequence[str] = (),
     hiddens: Sequence[int] = (),
     inputs: Sequence[str] = (),
+    kinds: Sequence[str] = (),
     bits: Sequence[str] = (),
     seeds: Sequence[int] = (),
 ) -> list[Variant]:
     """Every combination of the lists. Without any, the EETnet paper's study."""
-    if not any((archs, heads, hiddens, inputs, bits)):
+    if not any((archs, heads, hiddens, inputs, kinds, bits)):
         study = [(Design(head=head), preset) for head in ("regression", "grid") for preset in PRESETS]
         study += [(Design(head="grid", hidden=128), "8"), (Design(head="grid", hidden=256), "8")]
         study += [(Design(head="grid", input="fold"), "8")]
     else:
-        lists: dict[str, Sequence[Any]] = {"head": heads, "hidden": hiddens, "input": inputs}
+        lists: dict[str, Sequence[Any]] = {"head": heads, "hidden": hiddens, "input": inputs, "variant": kinds}
         lists = {name: values for name, values in lists.items() if values}
         knobs = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
         archs = archs or ["eetnet"]
-        # Beside EETnet, a network that lacks its knobs takes part once.
+        # Beside other networks, one that lacks a knob goes without it.
         designs = [
-            Design.choose(a, **k) if a == "eetnet" or len(archs) == 1 else Design.choose(a)
+            Design.choose(a, **{n: v for n, v in k.items() if n in ARCHITECTURES[a].knobs or len(archs) == 1})
             for a in archs
             for k in knobs
         ]

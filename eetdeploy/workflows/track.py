@@ -111,7 +111,8 @@ def labelled_rows(tracking: Tracking, labels: Labels) -> tuple[Windows, Estimate
     windows = Windows(
         user, tracking.sensor, tracking.roi, nothing, nothing, nothing, np.zeros(len(track) + 1, np.int64)
     )
-    return replace(windows, center=np.concatenate(centres), visible=np.concatenate(visibles)), track.as_estimates()
+    labelled = replace(windows, t_end=track.t_us, center=np.concatenate(centres), visible=np.concatenate(visibles))
+    return labelled, track.as_estimates()
 
 
 def submission_rows(tracking: Tracking, period_us: int) -> tuple[int, int]:
