@@ -17,6 +17,7 @@ from scenes import ROI, sweep
 from eetdeploy.annotation.annotations import Annotations
 from eetdeploy.annotation.review import Review
 from eetdeploy.annotation.storage import LabelWriter, locked
+from eetdeploy.errors import InputError
 from eetdeploy.events.label_sources import Source, sources_of, unreviewed_warning
 from eetdeploy.events.window_file import read_windows, write_windows
 from eetdeploy.recordings.label_files import read_labels
@@ -160,6 +161,12 @@ def test_a_table_without_times_has_empty_cells_for_them(cli):
 def test_a_source_column_of_ones_own_means_imported(tmp_path, word):
     (tmp_path / "own.csv").write_text(f"t_us,x,y,Source\n10,1,2,{word}\n20,3,4,{word}\n")
     assert read_labels(tmp_path / "own.csv").source.tolist() == [Source.IMPORTED] * 2
+
+
+def test_a_misspelt_source_among_proposals_is_refused(tmp_path):
+    (tmp_path / "own.csv").write_text("t_us,x,y,source\n10,1,2,Proposed\n20,3,4,propsed\n")
+    with pytest.raises(InputError, match="source at 20 us"):
+        read_labels(tmp_path / "own.csv")
 
 
 @pytest.mark.parametrize(

@@ -125,6 +125,12 @@ def test_a_blink_is_marked_and_a_rest_is_not():
     assert not proposals(replace(windows, t_start=None, t_end=None)).blink.any()
 
 
+def test_nothing_is_called_a_blink_where_the_pupil_is_hardly_ever_found():
+    found = proposals(scene([pupil(PUPIL)], *[[lid(110)]] * 12, in_time=True))
+    assert found.quality[0] > SURE
+    assert not found.blink.any()
+
+
 def test_neighbours_reach_only_so_far():
     t_end = np.array([5, 10, 25, 500, 510]) * 1000
     centres = np.array([[0.0, 0], [9, 9], [8, 4], [9, 9], [9, 9]])

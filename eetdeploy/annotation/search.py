@@ -13,8 +13,8 @@ SAME_PLACE = 6
 SURROUNDINGS = 10
 # Near a seed, an ellipse counts this much more against its rivals.
 SEED_BONUS = 1.5
-# A fit of this quality overrules a seed at which there is clearly less to see.
-OVERRULES = 0.97
+# A fit of this quality needs no help from a seed, and overrules one at which there is clearly less to see.
+BEYOND_DOUBT = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +37,11 @@ def search(canvas: Canvas, seed: np.ndarray | None = None) -> tuple[np.ndarray, 
     quality = _quality(canvas, best, fits) if best else 0.0
     if seed is None:
         return (best.ellipse, quality) if best else None
-    seeded = _polished(canvas, _rough(canvas, templates.circle_at(matches, seed), rng, seed), rng, seed)
-    seeded = max([seeded, *(fit for fit in fits if fit.distance(seed) <= SAME_PLACE)], key=lambda fit: fit.support)
-    if best and quality > OVERRULES and seeded.support < 0.7 * best.support:
+    near = [fit for fit in fits if fit.distance(seed) <= SAME_PLACE]
+    if not (best in near and quality > BEYOND_DOUBT):
+        near.append(_polished(canvas, _rough(canvas, templates.circle_at(matches, seed), rng, seed), rng, seed))
+    seeded = max(near, key=lambda fit: fit.support)
+    if best and quality > BEYOND_DOUBT and seeded.support < 0.7 * best.support:
         return best.ellipse, quality / 2
     agreement = math.exp(-0.5 * (seeded.distance(seed) / SAME_PLACE) ** 2)
     quality = _quality(canvas, seeded, fits, SEED_BONUS) * agreement

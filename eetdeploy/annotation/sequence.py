@@ -53,6 +53,9 @@ class Timeline:
             return marks
         usual = np.median(rates[seen])
         busy = np.flatnonzero(~seen & (rates >= QUIET * usual))
+        # Where the pupil is hardly ever found, its absence says nothing about the lid.
+        if len(busy) > 10 * seen.sum():
+            return marks
         pauses = self.t_start[busy[1:]] - self.t_end[busy[:-1]] > LONGEST_PAUSE_US
         for run in np.split(busy, 1 + np.flatnonzero(pauses | (np.diff(np.cumsum(seen)[busy]) > 0))):
             lasts = len(run) > 2 and BLINK_US[0] <= self.t_end[run[-1]] - self.t_start[run[0]] <= BLINK_US[1]

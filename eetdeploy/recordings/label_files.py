@@ -125,5 +125,8 @@ def _plain(path: Path, time_unit: str | None) -> Labels:
     hidden = np.zeros(len(values["t"]), bool) | (values.get("visible", 1) == 0) | (values.get("blink", 0) > 0)
     t = to_microseconds(values["t"], columns.time_unit or time_unit)
     if proposed := np.count_nonzero(values.get("source") == Source.PROPOSED):
+        # A slip of the keyboard must not pass a proposal off as imported.
+        if (unknown := np.isnan(values["source"])).any():
+            raise InputError(f"its source at {t[unknown][0]} us is unknown; write one of {', '.join(SOURCE_NAMES)}")
         log.warning(f"Warning: {proposed:,} labels in {path} are unreviewed proposals")
     return _checked(np.column_stack([t, values["x"], values["y"], ~hidden]), values.get("source"))
