@@ -3,6 +3,7 @@
 import base64
 import io
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Any
 
 import h5py
@@ -26,6 +27,11 @@ class Screens:
     review: Review
     file: h5py.File
     name: str
+
+    @cached_property
+    def _datasets(self) -> list[h5py.Dataset]:
+        """Kept open, so that neighbouring windows share their unpacked chunks."""
+        return [self.file[name] for name in ("offsets", "events/x", "events/y", "events/p")]
 
     def single(self, index: int, whole_sensor: bool) -> Json:
         """One window, between its neighbours. At the ends of the file, some of those are None."""
@@ -77,9 +83,9 @@ class Screens:
         return x, y, min(roi.x + roi.width + margin, width) - x, min(roi.y + roi.height + margin, height) - y
 
     def _window(self, index: int, box: Box) -> Json:
-        labels = self.review.annotations
-        span = slice(*self.file["offsets"][index : index + 2].astype(np.int64))
-        x, y, p = (self.file[f"events/{name}"][span].astype(np.int64) for name in "xyp")
+        labels, (offsets, *columns) = self.review.annotations, self._datasets
+        span = slice(*offsets[index : index + 2].astype(np.int64))
+        x, y, p = (column[span].astype(np.int64) for column in columns)
         hidden = not labels.visible[index]
         return {
             "index": index,
