@@ -75,6 +75,7 @@ training = together(
     click.option("--val-users", type=CommaList(), help="They choose the best epoch.  [default: a tenth of the users]"),
     click.option("--test-users", type=CommaList(), help="Kept out of training.  [default: a tenth of the users]"),
     reviewed_only,
+    click.option("--init", metavar="MODEL", help="Fine-tune a shipped model, or the network of another run."),
     click.option("--epochs", type=EPOCHS, help="[default: by the size of the data]"),
     click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True),
     overwrite,
@@ -86,6 +87,5 @@ design = together(
     click.option("--hidden", type=HIDDEN, help="EETnet's hidden units.  [default: 64]"),
     click.option("--input", type=INPUT, help="Halve EETnet's input, or fold it into channels.  [default: drop]"),
     click.option("--variant", type=VARIANT, help="AISSM, or a baseline with its encoder.  [default: full]"),
-    click.option("--init", metavar="MODEL", help="Fine-tune a shipped model, or the network of another run."),
     click.option("--seed", type=SEED, help="[default: 0]"),
 )

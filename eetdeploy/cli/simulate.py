@@ -9,6 +9,7 @@ from eetdeploy.cli.output import show
 from eetdeploy.events.window_file import write_windows
 from eetdeploy.files import refuse_existing
 from eetdeploy.simulation.recording import DEFAULT_BLINKS, DEFAULT_USERS, DEFAULT_WINDOWS, RULES, simulate_users
+from eetdeploy.workflows.prepare import refuse_reviewed
 
 
 @click.command("simulate")
@@ -42,6 +43,7 @@ def command(
     paths = [out / f"sim{number}.h5" for number in range(1, users + 1)]
     for path in paths:
         refuse_existing(path, overwrite)
+        refuse_reviewed(path)
     progress = tqdm(paths, desc="simulate", disable=None, leave=False)
     for path, recording in zip(progress, simulate_users(users, windows, **choices), strict=True):
         write_windows(path, recording)

@@ -1,3 +1,4 @@
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from eetdeploy.cli import options
 from eetdeploy.cli.options import CommaList
 from eetdeploy.cli.output import show, table
 from eetdeploy.training.bits import normal_form
+from eetdeploy.workflows.parents import find_parent
 from eetdeploy.workflows.settings import Request
 from eetdeploy.workflows.sweep import sweep, variants
 
@@ -35,6 +37,10 @@ def command(folder: Path, bits: tuple[str, ...], float_epochs: int | None, as_js
     Example: eetdeploy sweep --data windows --head regression,grid --bits 8,4,1248
     """
     lists = {name: rest.pop(name) or () for name in ("archs", "heads", "hiddens", "inputs", "kinds", "seeds")}
+    if rest["init"]:
+        parent = find_parent(rest["init"]).design
+        defaults = zip(("archs", "heads", "hiddens", "inputs", "kinds"), astuple(parent), strict=True)
+        lists |= {name: [value] for name, value in defaults if not lists[name]}
     chosen = variants(bits=[widths for value in bits for widths in _split_presets(value)], **lists)
     rows = sweep(folder, Request(**rest), chosen, float_epochs)
     note = f"float_px and mean_px are on the {rows[0]['scored_on']} users. The whole table: {folder / 'sweep.csv'}"

@@ -24,6 +24,7 @@ WAY_OUT = "give a window file, as `eetdeploy prepare` makes from a recording"
 SUFFIXES = (".h5", ".hdf5")
 MAX_EVENTS = 500_000_000
 MAX_WINDOWS = 20_000_000
+MAX_COMPRESSION = 10_000  # gzip reaches 1,032
 
 # Field of `Windows`: its dataset and type.
 DATASETS: dict[str, tuple[str, type]] = {
@@ -176,6 +177,9 @@ def _check_shapes(file: h5py.File) -> None:
     if events > MAX_EVENTS or windows > MAX_WINDOWS:
         raise InputError(f"it holds more than {MAX_EVENTS:,} events or {MAX_WINDOWS:,} windows; split the recording")
     shapes = {"offsets": (max(windows, 0) + 1,), "center": (windows, 2), "ellipse": (windows, 5)}
+    # Without this, a few bytes could claim gigabytes of zeros.
+    if file["events/x"].nbytes > MAX_COMPRESSION * file["events/x"].id.get_storage_size():
+        raise InputError(f"it claims {events:,} events, and does not hold them")
     for name, _ in ALL_DATASETS.values():
         expected = (events,) if name.startswith("events/") else shapes.get(name, (windows,))
         if name in file and file[name].shape != expected:

@@ -13,6 +13,7 @@ from eetdeploy.training.aissm import aissm
 from eetdeploy.training.graph_builder import GraphBuilder
 
 GRID_SIDE = 24
+MAX_HIDDEN = 4096
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Design:
     hidden: int = 64
     input: str = "drop"
     variant: str = "full"
+
+    def __post_init__(self) -> None:
+        if not (type(self.hidden) is int and 1 <= self.hidden <= MAX_HIDDEN):
+            raise InputError(f"a network has 1 to {MAX_HIDDEN} hidden units, not {self.hidden!r}")
 
     @staticmethod
     def choose(arch: str = "eetnet", **options: Any) -> "Design":

@@ -26,6 +26,7 @@ def prepare(
     """One window file and one picture per recording. What can be checked without reading events is checked first."""
     rule, paths = options.applied_to(PAPER_RULE), labelling.recordings_in(sources)
     recordings: dict[Path, Recording] = {}
+    inputs = set(map(Path.resolve, paths))
     for path in paths:
         if is_window_file(path):
             raise InputError(f"{path} is a window file already; give it to --data as it is")
@@ -33,7 +34,7 @@ def prepare(
         target = out / f"{recording.layout.name}.h5"
         if not (user or recording.layout.user):
             raise InputError(f"{path} does not say whose eye it shows, which splits depend on; add --user NAME")
-        if target in recordings or target.resolve() in map(Path.resolve, paths):
+        if target in recordings or target.resolve() in inputs:
             raise InputError(f"{path} would be written to {target}, as a recording is; rename it, or use another --out")
         refuse_reviewed(target)
         refuse_existing(target, overwrite)

@@ -1,7 +1,9 @@
 """A run: the folder with the settings, networks, models and exports of one experiment."""
 
+import json
 import logging
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -20,6 +22,11 @@ log = logging.getLogger(__name__)
 FORMAT, VERSION = "eetdeploy-run", 1
 SWEEP_FORMAT, SWEEP_VERSION = "eetdeploy-sweep", 1
 WAY_OUT = "restore it, or start again with another --run"
+RESULTS = ("float_history", "models", "fine_tuning")
+
+
+def _checksum(results: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(results).encode())
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,12 @@ class Settings:
     reviewed_only: bool = False
     init: str | None = field(default=None, compare=False)  # what training starts from, identified by its checksum
     init_checksum: str | None = None
+
+    def __post_init__(self) -> None:
+        names = (*self.data, *self.split.train, *self.split.val, *self.split.test, self.fingerprint, self.init or "")
+        numbers_fit = type(self.seed) is type(self.epochs) is int and 0 <= self.seed < 2**32 and self.epochs > 0
+        if not (numbers_fit and all(isinstance(name, str) for name in names)):
+            raise InputError("its settings hold a value of the wrong kind")
 
 
 @dataclass
@@ -62,11 +75,14 @@ class Run:
             fields = stored["settings"]
             split = Split(**{role: tuple(users) for role, users in fields["split"].items()})
             parsed = {"data": tuple(fields["data"]), "split": split, "design": Design.choose(**fields["design"])}
-            settings = Settings(**fields | parsed)
-            return Run(folder, settings, stored["float_history"], dict(stored["models"]), stored.get("fine_tuning"))
+            results = {key: stored[key] for key in RESULTS}
+            if stored["crc32"] != _checksum(results):
+                raise InputError("its results are damaged (wrong checksum)")
+            return Run(folder, Settings(**fields | parsed), **results)
 
     def save(self) -> None:
-        content = {key: value for key, value in asdict(self).items() if key != "folder"}
+        results = {key: getattr(self, key) for key in RESULTS}
+        content = {"settings": self.settings and asdict(self.settings), **results, "crc32": _checksum(results)}
         write_json(self.folder / "run.json", {"format": FORMAT, "version": VERSION, **content})
 
     @property
