@@ -18,6 +18,8 @@ from eetdeploy.workflows.export import Choices, prepare_export
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("EETDEPLOY_SHARED", ROOT.parent / "shared")).absolute()
+# Multiplies the number of random streams, kills and damaged inputs, for a longer search.
+ROUNDS = int(os.environ.get("EETDEPLOY_ROUNDS", 1))
 
 
 def conv(name, source, inputs, outputs, kernel=3, bias=True, **fields):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from network_generator import random_model
 from random_networks import outcome
 
+from eetdeploy.devices.qemu import Qemu
 from eetdeploy.events.windows import spread_sample
 from eetdeploy.graph.layers import INPUT
 from eetdeploy.graph.model_file import load_model
@@ -140,6 +141,12 @@ def test_qemu_catches_an_unaligned_access_that_unicorn_lets_pass(cli, firmware, 
     edit(firmware / "tracker/src/eet_network.c", HOOK, f"{HOOK} {unaligned}")
     cli("verify", firmware, "--data", data, "--limit", 1)
     assert "faulted" in cli("verify", firmware, "--data", data, "--limit", 1, "--emulator", "qemu", status=1).err
+
+
+def test_firmware_that_hangs_on_qemu_ends_in_a_message(cli, firmware, data, monkeypatch):
+    monkeypatch.setattr(Qemu, "patience", 1.0)
+    edit(firmware / "tracker/src/eet_network.c", HOOK, HOOK + "for (;;) {}")
+    assert "hangs" in cli("verify", firmware, "--data", data, "--emulator", "qemu", status=1).err
 
 
 def test_a_conditional_load_of_a_constant_does_not_upset_the_emulator(cli, firmware, data):

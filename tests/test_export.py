@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, edit, snapshot
@@ -42,15 +43,13 @@ def test_exporting_again_replaces_our_files_and_leaves_the_users(cli, tmp_path):
 
 
 def test_an_interrupted_export_is_not_taken_for_a_project_and_can_be_redone(cli, monkeypatch):
-    from eetdeploy.hardware import project
-
-    def fill_the_disk(path, content, write=project.write_file):
-        if path.name == "main.c":
-            raise OSError(28, "No space left on device", str(path))
-        write(path, content)
+    def fill_the_disk(path, target, move=Path.replace):
+        if target.name == "main.c":
+            raise OSError(28, "No space left on device", str(target))
+        move(path, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(project, "write_file", fill_the_disk)
+        patch.setattr(Path, "replace", fill_the_disk)
         cli.refuses(*EXPORT, "--target", "max78000", naming="No space left")
     cli.refuses("verify", "fw", naming="interrupted")
     cli(*EXPORT, "--target", "stm32u5")

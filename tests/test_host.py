@@ -1,12 +1,11 @@
 """The portable form of the C code, on the host, under the address and undefined-behaviour sanitizers."""
 
-import os
 import subprocess
 from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
-from helpers import ROOT, conv, export, linear, network, untrained
+from helpers import ROOT, ROUNDS, conv, export, linear, network, untrained
 from network_generator import random_model, with_random_weights
 
 from eetdeploy.devices.comparison import noise_cases
@@ -178,7 +177,7 @@ def test_random_streams_give_the_rows_of_the_python_tracker(tmp_path, stateful):
     model = tracker_with_memory() if stateful else replace(TRACKERS["binary"](), rule=WindowRule(5000, 20))
     build_for_host(model, "fast", tmp_path)
     statuses = set()
-    for seed in range(int(os.environ.get("EETDEPLOY_STREAMS", 40))):
+    for seed in range(40 * ROUNDS):
         numbers, expected = random_session(model, np.random.default_rng([seed, stateful]))
         assert run_on_host(tmp_path, numbers) == expected, seed
         statuses |= {tuple(row[3:5]) for row in expected}

@@ -212,6 +212,7 @@ def driver(old, new=""):
         (driver("NVIC_ENABLE = 1u << CNN_INTERRUPT % 32;"), "no interrupt will come"),
         (driver('__asm__ volatile("cpsid i" ::: "memory");'), "lose its wake-up"),
         (driver("~(DONE | RUNNING)", "~RUNNING"), "done flag"),
+        (driver("if (CTRL(0) & DONE)", "if (!cnn_time)"), "before it has seen"),
     ],
 )
 def test_verify_catches_sabotage(cli, data, tmp_path_factory, sabotage, named):

@@ -76,6 +76,7 @@ def _summary(verdict: Verdict) -> str:
     lines: dict[str, Any] = {
         "Ran on": PLACES.get(verdict.ran_on, verdict.ran_on),
         "Windows": verdict.windows,
+        "Held": verdict.windows - verdict.inferences or None,
         "Mismatches": verdict.mismatches,
     }
     if verdict.instructions_max:

@@ -23,7 +23,7 @@ def verify_onnx(project: Project, cases: Iterable[Case]) -> Verdict:
         if case.starts:
             state[:] = exact.state[:] = qdq.state[:] = 0
         wanted = run_graph(model.graph, case.frame[None], state)
-        verdict.windows += 1
+        verdict.windows = verdict.inferences = verdict.windows + 1
         right = {"output": np.array_equal(exact.run(case.frame), wanted), "state": np.array_equal(exact.state, state)}
         for what in [what for what in right if not right[what]][:1]:
             exact.state[:] = state
@@ -36,7 +36,7 @@ def verify_onnx(project: Project, cases: Iterable[Case]) -> Verdict:
             distances.append(np.hypot(*(first - second)))
     distances = [distance for distance in distances if np.isfinite(distance)]
     verdict.qdq = {
-        "outputs_differing": float(np.mean(differing)),
+        "outputs_differing": float(np.mean(differing or 0)),
         "mean_px": float(np.mean(distances)) if distances else None,
         "max_px": float(np.max(distances)) if distances else None,
     }

@@ -47,7 +47,7 @@ def compare_stream(link: Link, project: Project, stream: Stream) -> Iterator[Out
             raise CheckFailed(f"{label} comes only from {'the firmware' if answer else 'track'}")
         (found, cost, intake), (wanted, case) = answer, expected
         problem = row_difference("the row", found, wanted)
-        if case is None or found.t_us != wanted.t_us:
+        if case is None:
             yield Outcome(label, cost, intake, problem)
             continue
         comparison = Comparison(link, project, case, state)

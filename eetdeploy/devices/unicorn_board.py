@@ -9,7 +9,7 @@ from typing import Any
 import unicorn
 from unicorn import arm_const as arm
 
-from eetdeploy.devices.accelerator.chip import DONE, FIRST_QUADRANT, Accelerator
+from eetdeploy.devices.accelerator.chip import DONE, FIRST_QUADRANT, RESET, Accelerator
 from eetdeploy.devices.build import Image
 from eetdeploy.devices.device import Cost, Device
 from eetdeploy.devices.meter import attach_meter
@@ -189,7 +189,7 @@ class UnicornBoard(Device):
         elif self.accelerator and self.accelerator.owns(address):
             cycles = self.accelerator.cycles
             self.accelerator.write(address, value, width)
-            if self.accelerator.cycles > cycles or not self.accelerator.interrupt_pending:
+            if self.accelerator.cycles > cycles or address == RESET:
                 self._looks_left = LOOKS_UNTIL_DONE * self.accelerator.interrupt_pending
         else:
             self._registers[address] = value

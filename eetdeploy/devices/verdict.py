@@ -10,6 +10,7 @@ class Verdict:
 
     ran_on: str
     windows: int = 0
+    inferences: int = 0  # the windows that were not held
     mismatches: int = 0
     problems: list[str] = field(default_factory=list)
     instructions_mean: float | None = None

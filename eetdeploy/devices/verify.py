@@ -108,6 +108,7 @@ def _tally(outcomes: Iterable[Outcome], verdict: Verdict) -> tuple[list[Cost], O
     dearest = first_wrong = None
     for outcome in outcomes:
         verdict.windows += 1
+        verdict.inferences += outcome.comparison is not None
         costs.append(outcome.cost)
         if outcome.problem:
             verdict.mismatches += 1

@@ -3,7 +3,7 @@
 import re
 
 from eetdeploy.errors import InputError
-from eetdeploy.hardware.project import DEFAULT_PREFIX, PREFIX
+from eetdeploy.hardware.project import DEFAULT_PREFIX
 
 # Names that start like this would collide with the application's, the accelerator driver's or CMSIS-NN's.
 RESERVED = ("arm", "board", "cnn", "link", "main")
@@ -16,7 +16,7 @@ TEXT = (".c", ".h", ".mk", ".cmake", ".md", "Makefile")
 
 
 def check_prefix(prefix: str) -> None:
-    if not PREFIX.fullmatch(prefix):
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,30}", prefix):
         raise InputError(
             f"--prefix {prefix!r} cannot start a C name; use a letter and up to 30 letters, digits or underscores"
         )

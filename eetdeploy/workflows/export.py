@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 from eetdeploy.errors import InputError
 from eetdeploy.graph.model import Model
 from eetdeploy.hardware.boards import DEFAULT_BOARDS, Board, load_board
-from eetdeploy.hardware.project import DEFAULT_PREFIX, Project, write_project
+from eetdeploy.hardware.project import DEFAULT_PREFIX, Project
+from eetdeploy.hardware.project_writer import write_project
 from eetdeploy.targets.firmware import Footprint, capacity, check_fit, footprint, project_files
 from eetdeploy.targets.library import Network, tracker_files
 from eetdeploy.targets.prefix import check_prefix, with_prefix, with_private_driver

@@ -63,8 +63,8 @@ def verify(
 
         with runnable(project) as firmware:
             verdict = verify_firmware(firmware, chain(cases, streams), emulator or "unicorn", port)
-    if not verdict.windows and not verdict.problems:
-        raise InputError(f"{data[0]} gives no window to verify on; see --roi and the window rule")
+    if not verdict.inferences and not verdict.problems:
+        raise InputError(f"{data[0]} gives no window with enough events to verify on; see --roi, --min-events, --limit")
     return verdict
 
 
@@ -106,7 +106,7 @@ def _cases(
     if not model.is_tracker and not data:
         return noise_cases(model, limit or DEFAULT_TENSORS)
     model.tracker_parts()
-    recordings = held_out(run, data, users)
+    recordings = held_out(run, data, users, model.whole_sensor)
     available = sum(map(len, recordings))
     if not available:
         raise InputError("there is no window to verify on; give --data a file that has some")
