@@ -104,6 +104,11 @@ static void obey(void)
 
 int main(void)
 {
+#if EET_TRACKER
+    /* Before eet_init, events are dropped. */
+    if (eet_advance(&state, 1) != EET_OK || eet_finish(&state) != EET_OK || poll_once())
+        return 2;
+#endif
     if (eet_start() != EET_OK || eet_self_test(&state, &arena) != EET_OK)
         return 3;
     eet_reset(&state);

@@ -55,17 +55,20 @@ def test_an_interrupted_export_is_not_taken_for_a_project_and_can_be_redone(cli,
     cli(*EXPORT, "--target", "stm32u5")
 
 
-@pytest.mark.parametrize("choice", [["--target", "max78000"], ["--target", "stm32u5", "--kernels", "small"]])
-def test_a_prefix_and_hostile_names_still_give_exact_firmware(cli, data, tmp_path, choice):
+@pytest.mark.parametrize(
+    ("prefix", "choice"),
+    [("tracker", ["--target", "max78000"]), ("app", ["--target", "stm32u5", "--kernels", "small"])],
+)
+def test_a_prefix_and_hostile_names_still_give_exact_firmware(cli, data, tmp_path, prefix, choice):
     hostile = '*/ #error "$(shell false)" `x`\n\\'
     save_model("m.safetensors", replace(load_model("eetnet-nano"), name=hostile, provenance={"trained_on": hostile}))
     folder = tmp_path / 'it\'s a "pröjekt" $x'
-    cli("export", "--model", "m.safetensors", *choice, "--prefix", "left", "--out", folder)
+    cli("export", "--model", "m.safetensors", *choice, "--prefix", prefix, "--out", folder)
     cli("verify", folder, "--data", data, "--limit", 1)
     symbols = subprocess.check_output(["arm-none-eabi-nm", folder / "build/firmware.elf"], text=True)
-    assert " left_feed" in symbols
+    assert f" {prefix}_feed" in symbols
     assert "eet_" not in symbols
-    assert "LEFT_ARENA_BYTES" in (folder / "tracker/left.h").read_text()
+    assert f"{prefix.upper()}_ARENA_BYTES" in (folder / f"tracker/{prefix}.h").read_text()
 
 
 @pytest.mark.parametrize(

@@ -245,7 +245,9 @@ def test_exporting_a_library_again_replaces_only_our_files(cli, tmp_path):
     assert snapshot(tmp_path) == before
 
 
-@pytest.mark.parametrize("prefix", ["", "1st", "a-b", "a b", "é", "a\n", "_x", "x" * 40, "string", "Main", "$(x)"])
+@pytest.mark.parametrize(
+    "prefix", ["", "1st", "a-b", "a b", "é", "a\n", "_x", "x" * 40, "string", "Main", "c", "cnn_load", "$(x)"]
+)
 def test_a_prefix_that_c_cannot_take_is_refused(cli, tmp_path, prefix):
     cli.refuses(*NANO, "--target", "max78000", "--prefix", prefix, naming="--prefix")
     assert list(tmp_path.iterdir()) == []

@@ -5,12 +5,15 @@ import re
 from eetdeploy.errors import InputError
 from eetdeploy.hardware.project import DEFAULT_PREFIX
 
-# Names that start like this would collide with the application's, the accelerator driver's or CMSIS-NN's.
-RESERVED = ("arm", "board", "cnn", "link", "main")
+# Names that start with these words would collide with the application's, a driver's or CMSIS-NN's.
+RESERVED_WORDS = ("arm", "board", "cmsis", "cnn", "link", "mxc")
+# These would set a variable of the vendors' Makefiles, such as C_SOURCES or BUILD_DIR.
+MAKE_VARIABLES = ("asm", "build", "c", "cpp", "libs")
 # The tracker's header would hide these.
-STANDARD_HEADERS = (
-    "assert", "complex", "ctype", "errno", "fenv", "float", "inttypes", "limits", "locale", "math", "newlib", "setjmp",
-    "signal", "stdarg", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string", "strings", "time", "wchar",
+HEADERS = (
+    "assert", "complex", "ctype", "errno", "fenv", "float", "inttypes", "limits", "locale", "main", "math", "newlib",
+    "setjmp", "signal", "stdarg", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string", "strings", "time",
+    "wchar",
 )  # fmt: skip
 TEXT = (".c", ".h", ".mk", ".cmake", ".md", "Makefile")
 
@@ -20,8 +23,8 @@ def check_prefix(prefix: str) -> None:
         raise InputError(
             f"--prefix {prefix!r} cannot start a C name; use a letter and up to 30 letters, digits or underscores"
         )
-    if prefix.lower() in RESERVED + STANDARD_HEADERS:
-        raise InputError(f"--prefix {prefix} would clash with other names or headers in C; choose another")
+    if prefix.lower() in MAKE_VARIABLES + HEADERS or prefix.lower().split("_")[0] in RESERVED_WORDS:
+        raise InputError(f"--prefix {prefix} would clash with other names or headers in a project; choose another")
 
 
 def with_prefix(files: dict[str, bytes], prefix: str) -> dict[str, bytes]:
@@ -36,10 +39,10 @@ def with_private_driver(files: dict[str, bytes]) -> dict[str, bytes]:
 def _renamed(files: dict[str, bytes], pattern: str, name: str) -> dict[str, bytes]:
     """The pattern's first group matches the lower-case form."""
 
-    def renamed(text: str) -> str:
-        return re.sub(pattern, lambda match: name if match[1] else name.upper(), text)
+    def renamed(text: bytes) -> bytes:
+        return re.sub(pattern.encode(), lambda match: (name if match[1] else name.upper()).encode(), text)
 
     return {
-        renamed(path): renamed(content.decode()).encode() if path.endswith(TEXT) else content
+        renamed(path.encode()).decode(): renamed(content) if path.endswith(TEXT) else content
         for path, content in files.items()
     }

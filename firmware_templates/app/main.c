@@ -87,8 +87,6 @@ static eet_status hello(void)
 }
 
 #if EET_TRACKER
-static int begun;
-
 __attribute__((noinline)) static eet_status begin(size_t hot_count)
 {
     eet_pixel hot[EET_MAX_HOT_PIXELS];
@@ -98,9 +96,7 @@ __attribute__((noinline)) static eet_status begin(size_t hot_count)
     for (size_t index = 0; index < hot_count; index++)
         hot[index] = (eet_pixel){(uint16_t)argument(7 + index), (uint16_t)(argument(7 + index) >> 16)};
     const eet_settings settings = {roi, hot, hot_count, argument(4), argument(5), argument(6)};
-    const eet_status status = eet_init(&state, &settings);
-    begun |= status == EET_OK;
-    return status;
+    return eet_init(&state, &settings);
 }
 
 static void report_progress(size_t taken)
@@ -145,8 +141,6 @@ static eet_status obey_stream(uint8_t command, size_t bytes)
     eet_status status;
     if (command == BEGIN && bytes % 4 == 0 && bytes >= 28 && bytes <= 28 + 4 * EET_MAX_HOT_PIXELS)
         return begin(bytes / 4 - 7);
-    if (!begun)
-        return EET_BAD_ARGUMENT;
     if (command == FEED || command == FEED_UNTIMED)
         return feed(bytes, command == FEED ? 2 : 1);
     if (command == POLL)

@@ -4,7 +4,7 @@
 #include "board_config.h"
 #include "cortex_m.h"
 
-extern char __StackTop[], data_image[], data_start[], data_end[], bss_start[], bss_end[];
+extern char __StackTop[], data_image[], data_first[], data_end[], bss_first[], bss_end[];
 int main(void);
 void reset_handler(void);
 
@@ -40,8 +40,8 @@ void reset_handler(void)
     CPACR |= 0xFu << 20;
     barrier();
     VTOR = (uint32_t)vectors;
-    memcpy(data_start, data_image, (size_t)(data_end - data_start));
-    memset(bss_start, 0, (size_t)(bss_end - bss_start));
+    memcpy(data_first, data_image, (size_t)(data_end - data_first));
+    memset(bss_first, 0, (size_t)(bss_end - bss_first));
     main();
     fault_handler();
 }

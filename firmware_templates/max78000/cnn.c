@@ -17,7 +17,7 @@
 #define LAST_LAYER(quadrant) REGISTER(QUADRANT(quadrant) + 8)
 
 #define CNN_INTERRUPT 101
-#define ALL_QUADRANTS 0xFu
+#define EVERY_QUADRANT 0xFu
 #define CLOCK_FIELDS (0xFu << 14)
 #define CLOCK_GATE (1u << 25)
 #define RUNNING (1u << 0)
@@ -36,9 +36,9 @@ int cnn_enable(uint32_t clock_source, uint32_t clock_divider)
 {
     if ((clock_source | clock_divider) & ~CLOCK_FIELDS)
         return CNN_FAIL;
-    GCFR_RESET = ALL_QUADRANTS;
-    GCFR_WEIGHT_POWER = ALL_QUADRANTS;
-    GCFR_POWER = ALL_QUADRANTS;
+    GCFR_RESET = EVERY_QUADRANT;
+    GCFR_WEIGHT_POWER = EVERY_QUADRANT;
+    GCFR_POWER = EVERY_QUADRANT;
     GCFR_ISOLATION = 0;
     GCFR_RESET = 0;
     GCR_PCLKDIV = (GCR_PCLKDIV & ~CLOCK_FIELDS) | clock_source | clock_divider;
@@ -52,8 +52,8 @@ int cnn_disable(void)
 {
     NVIC_DISABLE = 1u << CNN_INTERRUPT % 32;
     GCR_PCLKDIS0 |= CLOCK_GATE;
-    GCFR_RESET = ALL_QUADRANTS;
-    GCFR_ISOLATION = ALL_QUADRANTS;
+    GCFR_RESET = EVERY_QUADRANT;
+    GCFR_ISOLATION = EVERY_QUADRANT;
     GCFR_POWER = 0;
     GCFR_WEIGHT_POWER = 0;
     GCFR_RESET = 0;

@@ -13,7 +13,7 @@ PROJECT = firmware
 BUILD_DIR := $(CURDIR)/build/$(BOARD)
 MXC_OPTIMIZE_CFLAGS = -O2
 
-SRCS += $(notdir $(TRACKER_SOURCES) $(APP_SOURCES)) board_max78000_sdk.c
+SRCS += $(notdir $(EET_SOURCES) $(APP_FILES)) board_max78000_sdk.c
 VPATH += app tracker/src
 IPATH += $(INCLUDES)
 

@@ -182,6 +182,9 @@ __attribute__((noinline)) static const eet_event *fill_counted(eet_state *state,
 size_t eet_feed(eet_state *state, const eet_event *events, size_t count)
 {
     size_t taken = 0;
+    /* A camera's interrupt may come before eet_init, while a static state is still zero. */
+    if (!state->roi.width)
+        return count;
     while (taken < count && has_open_window(state)) {
         if (!state->started)
             state->clock = events->t_us + state->window_us;
