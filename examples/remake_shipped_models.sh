@@ -5,7 +5,7 @@ set -eu
 data=$1 out=$2
 rule="--window-ms 5 --min-events 150"
 export OMP_NUM_THREADS=1
-mkdir -p "$out"
+mkdir -p "$out/float"
 
 eetdeploy train --run runs/eetnet --data "$data" --val-users 19 --test-users 5,15 --epochs 16
 for bits in 8 4 1248; do
@@ -15,3 +15,11 @@ done
 
 eetdeploy qat --run runs/nano --arch eetnet-nano --data "$data" --val-users 19 --test-users 5,15 $rule
 cp runs/nano/models/int-8.safetensors "$out/eetnet-nano.safetensors"
+
+eetdeploy simulate --scene sensor --users 1500 --windows 256 --out runs/sequences --overwrite
+eetdeploy qat --run runs/aissm --arch aissm-nano --data runs/sequences --float-epochs 16 --epochs 2
+cp runs/aissm/models/int-8.safetensors "$out/aissm-nano.safetensors"
+
+cp runs/eetnet/float.safetensors "$out/float/eetnet.safetensors"
+cp runs/nano/float.safetensors "$out/float/eetnet-nano.safetensors"
+cp runs/aissm/float.safetensors "$out/float/aissm-nano.safetensors"

@@ -160,3 +160,20 @@ def test_windows_that_form_no_sequence_are_refused(cli, sequences, folder, tmp_p
     assert "t_start" in cli.refuses("train", "--data", "data", *NANO, naming="user sim1")
     cli.refuses("train", "--data", folder, "--variant", "cnn", naming="--variant")
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_shipped_model_remembers_through_silence_until_it_is_reset():
+    model = eetdeploy.load_model("aissm-nano")
+    windows = next(simulate_users(1, 120, seed=12, blinks=0, scene="sensor"))
+    tracker = eetdeploy.Tracker(model, windows.roi)
+    # The tracker's windows start at its first event.
+    track = tracker.feed(np.append(0, windows.t[1:]), windows.x, windows.y, windows.p)
+    assert np.array_equal(track.positions, model.estimate(windows).positions[: len(track)])
+    silent = tracker.feed(windows.t_end[-1] + 500_000, 9999, 0, 0)
+    assert len(silent) > 50
+    assert np.hypot(*(silent.positions[-1] - windows.center[-1])) < 0.06 * windows.sensor[0]
+    assert silent.confidence[-1] < 40 < track.confidence.max()
+    tracker.reset()
+    forgotten = tracker.feed(windows.t_end[-1] + 510_000, 9999, 0, 0).positions
+    empty = windows.thinned(0).select(np.arange(1))
+    assert np.array_equal(forgotten, model.estimate(empty).positions)
