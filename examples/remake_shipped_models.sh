@@ -16,8 +16,9 @@ done
 eetdeploy qat --run runs/nano --arch eetnet-nano --data "$data" --val-users 19 --test-users 5,15 $rule
 cp runs/nano/models/int-8.safetensors "$out/eetnet-nano.safetensors"
 
-eetdeploy simulate --scene sensor --users 1500 --windows 256 --out runs/sequences --overwrite
-eetdeploy qat --run runs/aissm --arch aissm-nano --data runs/sequences --float-epochs 16 --epochs 2
+eetdeploy simulate --scene sensor --users 3000 --windows 192 --out runs/sequences --overwrite
+eetdeploy qat --run runs/aissm --arch aissm-nano --data runs/sequences --float-epochs 14 --epochs 2 \
+    --val-users "$(seq -s, -f sim%g 1 80)" --test-users "$(seq -s, -f sim%g 81 160)"
 cp runs/aissm/models/int-8.safetensors "$out/aissm-nano.safetensors"
 
 cp runs/eetnet/float.safetensors "$out/float/eetnet.safetensors"

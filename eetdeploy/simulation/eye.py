@@ -1,6 +1,6 @@
 """What an eye looks like, as log brightness. Lengths are radii of the iris, from the middle of the opening."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import cos, hypot, sin
 
 import numpy as np
@@ -40,6 +40,11 @@ class Eye:
     glints: np.ndarray  # x, y, radius and level of each
     eyeball_texture: np.ndarray
     skin_texture: np.ndarray
+    rounding: float = 0.06  # how the sclera darkens towards the corners
+    bulge: float = 0.0  # how far the cornea lifts the lid
+    lower_line: float = 0.0  # darkness of the lower lid's edge
+    lid_shadow: float = 0.0
+    overhang: float = 0.0  # of the lashes, over the eyeball
 
     @staticmethod
     def random(rng: np.random.Generator, infrared: bool) -> "Eye":
@@ -70,13 +75,35 @@ class Eye:
             skin_texture=_texture(rng, between(0.02, 0.1)),
         )
 
+    def varied(self, rng: np.random.Generator) -> "Eye":
+        """Wider than `random`: a drooping or lopsided lid, a pale iris, shadows. The lids may make most events."""
+        between, paleness = rng.uniform, 1 - 0.9 * rng.random() ** 3
+        return replace(
+            self,
+            pupil_level=paleness * self.pupil_level,
+            iris_level=paleness * self.iris_level,
+            half_width=between(1.9, 3.1),
+            above=self.above - 0.5 * rng.random() ** 2,
+            below=self.below - 0.3 * rng.random() ** 2,
+            skew=rng.normal(0, 0.22),
+            lid_follows=between(0.3, 1.1),
+            glints=self.glints if rng.random() < 0.8 else self.glints[:0],
+            skin_texture=self.skin_texture * 0.3 * 8 ** rng.random(),
+            rounding=0.3 * rng.random() ** 2,
+            bulge=between(0, 0.3),
+            lower_line=rng.random() ** 2,
+            lid_shadow=1.2 * rng.random() ** 2,
+            overhang=max(between(-0.7, 0.7), 0),
+        )
+
     def lids(self, x: np.ndarray, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
         """The rows of the upper and the lower lid."""
         across = x * np.float32(1 / self.half_width)
         arch = (1 - across * across) * (1 + self.skew * across)
         lower = self.below + 0.2 * pose.y - 0.15 * pose.closure
         upper = min(self.lid_follows * pose.y - self.above, lower)
-        return arch * (upper + pose.closure * (lower - upper)), arch * lower
+        lift = self.bulge * (1 - pose.closure) * (np.exp(-0.6 * (x - pose.x) ** 2) - 0.6)
+        return arch * (upper + pose.closure * (lower - upper) - lift), arch * (lower + 0.3 * lift)
 
     def shows_pupil(self, pose: Pose) -> bool:
         """Whether the pupil's centre is between the lids."""
@@ -88,21 +115,31 @@ class Eye:
         upper, lower = self.lids(x, pose)
         above = upper - y
         image = self._skin(x, y, above, pose, blur)
+        if self.lower_line:
+            cheek = np.flatnonzero((y > lower - blur) & (y < lower + 0.8) & (np.abs(x) < self.half_width))
+            below = y[cheek] - lower[cheek]
+            shade = _edge(0.15 - below, 2 * blur) + 2 * _sample(self.skin_texture, x[cheek], below, 14)
+            image[cheek] -= self.lower_line * shade * _edge(0.5 - below, 0.6)
         opening = np.flatnonzero((above < blur) & (y < lower + blur))
         x, y, height, skin = x[opening], y[opening], above[opening], image[opening]
         shown = _edge(-height, blur) * _edge(lower[opening] - y, blur)
-        image[opening] = skin + shown * (self._eyeball(x, y, pose, blur) - skin)
+        eyeball = self._eyeball(x, y, pose, blur) - self.lid_shadow * _edge(0.3 + height, 0.6)
+        if self.overhang:
+            eyeball -= self._lash(x, height) * _edge(self.overhang + height, 0.3)
+        image[opening] = skin + shown * (eyeball - skin)
         return image
 
+    def _lash(self, x: np.ndarray, above: np.ndarray) -> np.ndarray:
+        return self.lashes.take((x * (1 - 0.12 * above) * 24 + len(self.lashes) / 2).astype(np.intp), mode="wrap")
+
     def _skin(self, x: np.ndarray, y: np.ndarray, above: np.ndarray, pose: Pose, blur: float) -> np.ndarray:
-        """The upper lid with its lashes and creases, which fade towards the corners. The cheek stays still."""
+        """The upper lid with its lashes and creases, which fade towards the corners."""
         image = np.full(len(x), self.skin_level, np.float32)
         lid = np.flatnonzero((above > -blur) & (above < 2.2) & (np.abs(x) < self.half_width))
         x, y, above = x[lid], y[lid], above[lid]
         darkness, thickness = self.lash_line
         shade = darkness * _edge(thickness - above, 2 * blur) + _sample(self.skin_texture, x, above, 14)
-        place = (x * (1 - 0.12 * above) * 24 + len(self.lashes) / 2).astype(np.intp)
-        shade += self.lashes.take(place, mode="wrap") * _edge(self.lash_length - above, 0.4)
+        shade += self._lash(x, above) * _edge(self.lash_length - above, 0.4)
         # A crease follows the lid only part of the way, and is pulled smooth as the lid shuts.
         unfolded = above - 0.7 * pose.closure * (self.above + self.below) * (1 - (x / self.half_width) ** 2)
         for height, depth, width in self.creases.tolist():
@@ -117,7 +154,7 @@ class Eye:
         stretch = (sin(angle) / max(cos(angle), 0.5) / angle) ** 2
         right, down = x - pose.x, y - pose.y
         radius = np.sqrt(right * right + down * down + stretch * (yaw * right + pitch * down) ** 2)
-        image = self.iris_level * _edge(1 - radius, self.iris_blur + blur) - 0.06 * x * x
+        image = self.iris_level * _edge(1 - radius, self.iris_blur + blur) - self.rounding * x * x
         image += _sample(self.eyeball_texture, right, down, 10)
         image += (self.pupil_level - image) * _edge(self.pupil_radius * pose.dilation - radius, blur)
         for glint_x, glint_y, size, level in self.glints.tolist():

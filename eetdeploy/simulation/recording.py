@@ -7,6 +7,7 @@ import numpy as np
 
 from eetdeploy.events.windows import PAPER_RULE, WindowRule, Windows
 from eetdeploy.simulation import behaviour
+from eetdeploy.simulation.clutter import curved_edges, straight_edge
 from eetdeploy.simulation.eye import Eye, Pose
 from eetdeploy.simulation.rig import Pixels, Rig
 
@@ -47,7 +48,8 @@ def simulate_users(
         rig = Rig.like_the_papers(rng) if scene == "roi" else Rig.random(rng)
         move = _restless if scene == "roi" else _natural
         movement = move(windows + 1, (rule.window_us or 0) / 1000, blinks, rig, rng)
-        yield _record(f"sim{number}", Eye.random(rng, rig.infrared), rig, movement, rule, rng)
+        eye = Eye.random(rng, rig.infrared)
+        yield _record(f"sim{number}", eye if scene == "roi" else eye.varied(rng), rig, movement, rule, rng)
 
 
 def _restless(steps: int, step_ms: float, blinks: float, rig: Rig, rng: np.random.Generator) -> _Movement:
@@ -62,15 +64,15 @@ def _restless(steps: int, step_ms: float, blinks: float, rig: Rig, rng: np.rando
 
 def _natural(steps: int, step_ms: float, blinks: float, rig: Rig, rng: np.random.Generator) -> _Movement:
     room = 0.9 * np.minimum(rig.middle, rig.roi.size - rig.middle) / rig.scale
-    gaze = behaviour.natural_gaze(steps, step_ms, np.minimum(rng.uniform((0.8, 0.3), (1.7, 0.8)), room), rng)
+    gaze = behaviour.natural_gaze(steps, step_ms, np.minimum(rng.uniform((0.6, 0.2), (1.8, 1.0)), room), rng)
     blinking = behaviour.lid_closures(steps, step_ms, blinks, behaviour.NATURAL_BLINK, rng)
-    squint = 0.04 * rng.random() ** 2 * behaviour.wander(steps, 250 / step_ms, rng)[:, 0]
+    squint = 0.1 * rng.random() ** 2 * behaviour.wander(steps, 250 / step_ms, rng)[:, 0]
     tremor = 0.02 * rng.random() ** 2 * behaviour.wander(steps, 80 / step_ms, rng, 2)
     return _Movement(
         gaze + blinking[:, None] * rng.uniform((-0.12, -0.05), (0.12, 0.2)),
         np.minimum(blinking + squint, 1),
         1 + 0.08 * behaviour.wander(steps, 900 / step_ms, rng)[:, 0],
-        tremor + 0.25 * rng.random() ** 3 * behaviour.wander(steps, 900 / step_ms, rng, 2),
+        tremor + 0.35 * rng.random() ** 3 * behaviour.wander(steps, 900 / step_ms, rng, 2),
     )
 
 
@@ -106,17 +108,15 @@ def _film(eye: Eye, rig: Rig, movement: _Movement, rng: np.random.Generator) -> 
     points = rig.points(rng)
     places = rig.to_eye(points).astype(np.float32)
     near = (np.abs(places[:, 0]) < FACE[0]) & (places[:, 1] > -FACE[1]) & (places[:, 1] < 2)
-    # A straight edge beside the eye, such as the nose, a brow or a spectacle frame. It fires when the rig slips.
-    angle, contrast = rng.uniform(0, 2 * np.pi), rng.uniform(-2, 2) * (rng.random() < 0.6)
-    normal = np.array([np.cos(angle), np.sin(angle)], np.float32)
-    beyond = places @ normal - np.float32(rng.uniform(3, 6))
-    edge = ~near & (np.abs(beyond) < 0.6)
-    x, y, beyond = places[near, 0], places[near, 1], beyond[edge]
+    edges = [straight_edge(places, ~near, movement.slip, rng)]
+    if rig.view == rig.roi:
+        edges += curved_edges(places, movement.slip, movement.closure, rng)
+    x, y = places[near, 0], places[near, 1]
     blur = rig.pitch / rig.scale * rng.uniform(1.2, 2.2)
 
     def images() -> Iterator[np.ndarray]:
-        for pose, slip in zip(movement.poses(), movement.slip.astype(np.float32), strict=True):
-            surroundings = contrast * np.clip((beyond - slip @ normal) / blur, -0.5, 0.5)
-            yield np.concatenate([eye.render(x - slip[0], y - slip[1], pose, blur), surroundings], dtype=np.float32)
+        for step, (pose, slip) in enumerate(zip(movement.poses(), movement.slip.astype(np.float32), strict=True)):
+            face = eye.render(x - slip[0], y - slip[1], pose, blur)
+            yield np.concatenate([face, *(edge.render(step, blur) for edge in edges)], dtype=np.float32)
 
-    return np.concatenate([points[near], points[edge]]), images()
+    return np.concatenate([points[near], *(points[edge.points] for edge in edges)]), images()

@@ -39,9 +39,9 @@ class Rig:
     def random(rng: np.random.Generator) -> "Rig":
         """Any sensor, distance and place, with or without an infrared filter. The ROI is the whole sensor."""
         sensor = SENSORS[rng.integers(len(SENSORS))]
-        whole, scale = Roi(0, 0, *sensor), sensor[0] * 0.06 * 3.2 ** rng.random()
-        middle = whole.size * rng.uniform((0.27, 0.18), (0.73, 0.78))
-        return Rig(sensor, whole, whole, scale / 14, middle, scale, rng.normal(0, 0.14), rng.random() < 0.3)
+        whole, scale = Roi(0, 0, *sensor), sensor[0] * 0.06 * 4.2 ** rng.random()
+        middle = whole.size * rng.uniform((0.25, 0.12), (0.75, 0.76))
+        return Rig(sensor, whole, whole, scale / 14, middle, scale, rng.normal(0, 0.18), rng.random() < 0.25)
 
     def to_sensor(self, places: np.ndarray) -> np.ndarray:
         """[N, 2], from radii of the iris to pixels."""
@@ -72,14 +72,25 @@ class Pixels:
         self._seen, self._slack = first, self._thresholds * rng.uniform(0.45, 0.6 if cropped else 0.9)
         self._level = first + self._thresholds * rng.uniform(-0.5, 0.5, len(first)).astype(np.float32)
         # Events per threshold crossed, for all the pixels that a point stands for.
-        self._gain = rng.uniform(0.5, 1.3) if cropped else 3 * 4 ** rng.random()
-        self._speed = 1.0 if cropped else rng.uniform(0.45, 1)  # pixels are slow in dim light
+        gain = rng.uniform(0.5, 1.3) if cropped else 2 * 7 ** rng.random() * (7 * rig.scale / rig.sensor[0]) ** 0.7
+        self._gain = np.full(len(first), gain, np.float32)
+        self._speed = 1.0 if cropped else rng.uniform(0.3, 1)  # pixels are slow in dim light
         self._blur = rig.pitch * rng.uniform(0.3, 0.55)
         self._noise = step_ms * (4 * 15 ** rng.random() if cropped else 0.5 * 60 ** rng.random() ** 2)
         self._noise_on = rng.uniform(0.4, 0.95)
         hot = rng.integers(4)
         self._hot = np.column_stack([rng.integers(rig.sensor, size=(hot, 2)), rng.integers(2, size=hot)])
         self._hot_rates = step_ms * rng.uniform(0.02, 0.5, hot)
+        self._on_share, self._dark_noise = 1.0, 0.0
+        if not cropped:
+            self._light_unevenly(rng, step_ms)
+
+    def _light_unevenly(self, rng: np.random.Generator, step_ms: float) -> None:
+        """One side of the eye may be nearly silent, one polarity weaker, and dark parts noisy."""
+        places = self._rig.to_eye(self._points)
+        field = np.sin(places @ rng.normal(0, 0.7, (2, 3)) + rng.uniform(0, 2 * np.pi, 3)).sum(axis=1)
+        self._gain *= np.exp(np.minimum(1.5 * rng.random() ** 2 * field, 0.5)).astype(np.float32)
+        self._on_share, self._dark_noise = rng.lognormal(0, 0.35), step_ms * 30 * rng.random() ** 5
 
     def fire(self, brightness: np.ndarray) -> np.ndarray:
         """One step's events in no order, as rows of x, y and polarity."""
@@ -89,8 +100,14 @@ class Pixels:
         moved = np.flatnonzero(level != self._level)
         crossings = (level[moved] - self._level[moved]) / self._thresholds[moved]
         self._level = level
-        counts = np.minimum(np.abs(crossings), MOST_CROSSINGS) * self._gain + rng.random(len(moved), np.float32)
+        gains = self._gain[moved] * np.where(crossings > 0, self._on_share, 1).astype(np.float32)
+        counts = np.minimum(np.abs(crossings), MOST_CROSSINGS) * gains + rng.random(len(moved), np.float32)
         counts = counts.astype(np.intp)
+        if self._dark_noise:
+            tried = rng.integers(len(level), size=rng.poisson(self._dark_noise))
+            dark = tried[rng.uniform(-2, 0.2, len(tried)) > brightness[tried]]
+            moved, counts = np.append(moved, dark), np.append(counts, np.ones_like(dark))
+            crossings = np.append(crossings, self._noise_on - rng.random(len(dark)))
         places = self._points[moved].repeat(counts, axis=0)
         places = np.rint(places + self._blur * rng.standard_normal(places.shape, np.float32))
         signal = np.column_stack([places, (crossings > 0).repeat(counts)])[((places >= 0) & (places < sensor)).all(1)]

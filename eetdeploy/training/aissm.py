@@ -46,11 +46,11 @@ def _rate_full(net: GraphBuilder, embedding: str) -> str:
 def _encode_nano(net: GraphBuilder) -> str:
     net.conv("squeeze", 8, kernel=1)
     net.conv("conv1", 12, pad=1)
-    net.conv("conv2", 16, pad=1, pool=HALVING_POOL)
-    net.conv("conv3", 16, pad=1)
-    net.conv("conv4", 16, pad=1)
+    net.conv("conv2", 20, pad=1, pool=HALVING_POOL)
+    net.conv("conv3", 20, pad=1)
+    net.conv("conv4", 20, pad=1)
     net.add("pool", "pass", pool=HALVING_POOL)
-    return net.linear("embedding", 64)
+    return net.linear("embedding", 96)
 
 
 def _rate_nano(net: GraphBuilder, embedding: str) -> str:
