@@ -1,5 +1,6 @@
 """Projects as folders, board files, and what export may import."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -133,3 +134,14 @@ for command in (
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_chip_is_added_by_a_folder_and_a_board_file(tmp_path):
+    for name in ("eetdeploy", "boards", "firmware_templates"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    shutil.copytree(tmp_path / "firmware_templates/chips/stm32u5", tmp_path / "firmware_templates/chips/newchip")
+    edit(tmp_path / "firmware_templates/chips/newchip/chip.toml", "nucleo-u575zi-q", "newboard")
+    (tmp_path / "boards/newboard.toml").write_text(U5.replace('"stm32u5"', '"newchip"'))
+    for command in ([*EXPORT, "--target", "newchip", "--kernels", "small"], ["verify", "fw", "--limit", "2"]):
+        done = subprocess.run([sys.executable, "-m", "eetdeploy", *command], cwd=tmp_path, capture_output=True)
+        assert done.returncode == 0, done.stderr

@@ -45,7 +45,7 @@ ROWS = {
 @click.option(
     "--resolution",
     metavar="WxH",
-    callback=stream_options._numbers(2, "80x60"),
+    callback=stream_options.numbers_like(2, "80x60"),
     help="Score in pixels of this size, as 3ET+ does at 80x60.",
 )
 @options.reviewed_only

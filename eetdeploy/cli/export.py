@@ -8,6 +8,7 @@ import click
 from eetdeploy.cli import options
 from eetdeploy.cli.output import facts, show, table
 from eetdeploy.graph.model_file import model_hash
+from eetdeploy.hardware.chips import chips
 from eetdeploy.hardware.project import ON_ACCELERATOR
 from eetdeploy.targets.max78000 import cost
 from eetdeploy.targets.max78000.description import vendor_faults
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @click.command("export")
 @options.model
-@click.option("--target", type=click.Choice(["max78000", "stm32u5", "stm32h7", "onnx"], case_sensitive=False))
+@click.option("--target", type=click.Choice([*chips(), "onnx"], case_sensitive=False))
 @click.option("--board", metavar="BOARD", help="A shipped board's name, or a TOML file.  [default: by target]")
 @click.option(
     "--kernels",

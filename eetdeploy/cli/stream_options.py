@@ -13,7 +13,7 @@ T = TypeVar("T")
 FLIPS = {"x": "x", "y": "y", "xy": "xy", "horizontal": "x", "vertical": "y", "both": "xy"}
 
 
-def _numbers(count: int, example: str) -> Any:
+def numbers_like(count: int, example: str) -> Any:
     def convert(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
         if value is None:
             return None
@@ -36,7 +36,9 @@ stream = options.together(
         metavar="NAME",
         help="For a file without a header: aedat4, aedat2, aerdat, evt2, evt21, evt3, dat, hdf5, numpy or csv.",
     ),
-    click.option("--sensor", metavar="WxH", callback=_numbers(2, "346x260"), help="Where the file does not state it."),
+    click.option(
+        "--sensor", metavar="WxH", callback=numbers_like(2, "346x260"), help="Where the file does not state it."
+    ),
     click.option(
         "--time-unit",
         type=click.Choice(["s", "ms", "us", "ns"], case_sensitive=False),
@@ -52,12 +54,12 @@ stream = options.together(
     ),
     click.option("--rotate", type=click.Choice([0, 90, 180, 270]), help="Clockwise, after --flip."),
     click.option(
-        "--roi", metavar="X,Y,W,H", callback=_numbers(4, "100,80,157,90"), help="[default: found from the events]"
+        "--roi", metavar="X,Y,W,H", callback=numbers_like(4, "100,80,157,90"), help="[default: found from the events]"
     ),
     click.option(
         "--roi-size",
         metavar="WxH",
-        callback=_numbers(2, "157x90"),
+        callback=numbers_like(2, "157x90"),
         help="Of the ROI to find.  [default: 157x90, scaled up with the sensor]",
     ),
     click.option("--keep-hot-pixels", is_flag=True, help="Do not mask them."),

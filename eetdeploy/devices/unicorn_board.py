@@ -13,7 +13,6 @@ from eetdeploy.devices.accelerator.chip import DONE, FIRST_QUADRANT, RESET, Acce
 from eetdeploy.devices.build import Image
 from eetdeploy.devices.device import Cost, Device
 from eetdeploy.devices.meter import attach_meter
-from eetdeploy.devices.peripherals import FAMILIES
 from eetdeploy.devices.protocol import END
 from eetdeploy.errors import CheckFailed
 from eetdeploy.hardware.boards import Board
@@ -44,7 +43,7 @@ class UnicornBoard(Device):
 
     def __init__(self, image: Image, board: Board, budget: int, accelerator: Accelerator | None = None) -> None:
         self.board, self.accelerator, self._budget = board, accelerator, budget
-        self._family = FAMILIES[board.target]
+        self._uart, self._ready = board.chip.uart, board.chip.ready
         self._registers: dict[int, int] = {}
         self._marks: deque[Cost] = deque(maxlen=2)
         self._counter = self._looks_left = 0
@@ -159,9 +158,9 @@ class UnicornBoard(Device):
 
     def _load(self, address: int, width: int) -> int:
         in_uart = address - self.board.settings["uart_base"]
-        if in_uart == self._family.uart_status:
-            return self._family.byte_waiting
-        if in_uart == self._family.uart_receive:
+        if in_uart == self._uart.status:
+            return self._uart.byte_waiting
+        if in_uart == self._uart.receive:
             return self._next_byte()
         if address == CYCLE_COUNTER:
             accelerator_cycles = self.accelerator.cycles if self.accelerator else 0
@@ -171,7 +170,7 @@ class UnicornBoard(Device):
         if self.accelerator and self.accelerator.owns(address):
             return self._while_running(address, self.accelerator.read(address, width))
         value = self._registers.get(address, 0)
-        return self._family.status[address](value) if address in self._family.status else value
+        return self._ready[address].read(value) if address in self._ready else value
 
     def _while_running(self, address: int, value: int) -> int:
         if self._looks_left and address > FIRST_QUADRANT:
@@ -181,7 +180,7 @@ class UnicornBoard(Device):
         return value & ~DONE if self._looks_left and address == FIRST_QUADRANT else value
 
     def _store(self, address: int, width: int, value: int) -> None:
-        if address - self.board.settings["uart_base"] == self._family.uart_transmit:
+        if address - self.board.settings["uart_base"] == self._uart.transmit:
             self._unsent.append(value & 0xFF)
             if self._unsent.endswith((END, b"\n")):
                 self._outgoing.put(bytes(self._unsent))
@@ -197,7 +196,7 @@ class UnicornBoard(Device):
     def _next_byte(self) -> int:
         """The UART always claims to have a byte, and reading it holds the emulator until there is one."""
         while not self._unread:
-            uart_on = self._family.uart_on
+            uart_on = self._uart.on
             if self._registers.get(self.board.settings["uart_base"], 0) & uart_on != uart_on:
                 raise CheckFailed("the firmware reads its UART without having enabled it")
             if self._error or (data := self._incoming.get()) is None:

@@ -26,7 +26,7 @@ def verify_firmware(project: Project, inputs: Inputs, emulator: str = "unicorn",
     """A fault, a hang or a silent board ends up among the verdict's problems, as a mismatch does."""
     board = project.board
     assert board is not None
-    if emulator == "qemu" and board.target == "max78000":
+    if emulator == "qemu" and board.chip.has_accelerator:
         raise InputError("--emulator qemu has no MAX78000 accelerator; use --emulator unicorn")
     image = Image.read(build_bare(project.folder))
     verdict = Verdict("board" if port else emulator, flash_bytes=image.flash_bytes)
@@ -43,7 +43,7 @@ def emulate(project: Project, board: Board, image: Image) -> UnicornBoard:
     graph = project.model.graph
     # Far above what even an unoptimised build needs.
     budget = 30_000_000 + 50 * graph.macs + 500 * sum(c * h * w for c, h, w in graph.shapes.values())
-    accelerator = Accelerator(project.accelerator_layers) if board.target == "max78000" else None
+    accelerator = Accelerator(project.accelerator_layers) if board.chip.has_accelerator else None
     return UnicornBoard(image, board, budget, accelerator)
 
 

@@ -8,21 +8,12 @@ from typing import Any
 
 from eetdeploy.errors import InputError
 from eetdeploy.files import reading, shipped_folder
+from eetdeploy.hardware.chips import Chip, chips
 from eetdeploy.hardware.cores import CORES, Core
 
-DEFAULT_BOARDS = {"max78000": "max78000-evkit", "stm32u5": "nucleo-u575zi-q", "stm32h7": "nucleo-h743zi2"}
 MAX_BOARD_BYTES = 1 << 16
 MAX_MEMORY_BYTES = 1 << 27
 
-_COMMON = ("interrupts", "baud", "uart_base")
-_PINS = ("uart_enable", "uart_enable_bit", "uart_function", "gpio_base", "gpio_enable", "gpio_enable_bit")
-_STM32 = (*_COMMON, *_PINS, "tx_pin", "rx_pin", "wait_states", "pll_n")
-# What each target's C files read from `[settings]`.
-SETTINGS = {
-    "max78000": (*_COMMON, "cnn_interrupt"),
-    "stm32u5": _STM32,
-    "stm32h7": (*_STM32, "programming_delay", "voltage_scale", "pll_m", "pll_range", "pll_p", "overdrive_pll_n"),
-}
 # These go into a Makefile and a shell command, so they get no character that means something there.
 WORD = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./+-]*")
 
@@ -47,7 +38,7 @@ class Cache:
 @dataclass(frozen=True, eq=False)
 class Board:
     name: str
-    target: str
+    chip: Chip
     core: Core
     clock_hz: int
     flash: Region
@@ -57,6 +48,10 @@ class Board:
     settings: dict[str, int]
     sdk_board: str | None
     text: str
+
+    @property
+    def target(self) -> str:
+        return self.chip.name
 
     @property
     def defines(self) -> dict[str, int]:
@@ -83,22 +78,22 @@ def load_board(source: str | Path) -> Board:
 
 def _parse(text: str) -> Board:
     table = tomllib.loads(text)
-    target = _one_of("target", table["target"], SETTINGS)
-    if unknown := set(table["settings"]) - set(SETTINGS[target]):
-        raise InputError(f"[settings] has no key {min(unknown)} for {target}")
+    chip = chips()[_one_of("target", table["target"], chips())]
+    if unknown := set(table["settings"]) - set(chip.settings):
+        raise InputError(f"[settings] has no key {min(unknown)} for {chip.name}")
     if not (isinstance(table["openocd"], list) and isinstance(table["ram"], list) and table["ram"]):
         raise InputError("openocd and ram must be lists, and ram needs an entry")
     return Board(
         name=" ".join(table["name"].split()),
-        target=target,
+        chip=chip,
         core=CORES[_one_of("core", table["core"], CORES)],
         clock_hz=_number("clock_hz", table["clock_hz"], 1),
         flash=_region("flash", table["flash"]),
         ram=tuple(_region("ram", entry) for entry in table["ram"]),
         cache=_cache(table["cache"]),
         openocd=tuple(_word("openocd", script) for script in table["openocd"]),
-        settings={name: _number(name, table["settings"][name]) for name in SETTINGS[target]},
-        sdk_board=_word("sdk_board", table["sdk_board"]) if target == "max78000" else None,
+        settings={name: _number(name, table["settings"][name]) for name in chip.settings},
+        sdk_board=_word("sdk_board", table["sdk_board"]) if chip.has_accelerator else None,
         text=text,
     )
 

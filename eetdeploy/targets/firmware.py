@@ -16,12 +16,6 @@ STACK_BYTES = 3072
 # Allowances for everything but the network. The tests hold them above what the compiler makes.
 APP_FLASH_BYTES, APP_RAM_BYTES = 9000, 2400
 
-BOARD_SOURCES = {
-    "max78000": ["board_max78000.c"],
-    "stm32u5": ["board_stm32.c", "board_stm32u5.c"],
-    "stm32h7": ["board_stm32.c", "board_stm32h7.c"],
-}
-
 
 @dataclass(frozen=True)
 class Footprint:
@@ -69,16 +63,16 @@ def project_files(model: Model, board: Board, network: Network) -> dict[str, byt
 def application_files(board: Board, needs: Footprint) -> dict[str, bytes]:
     """They expect a tracker in the folder `tracker`."""
     common = ["main.c", "serial_link.c", "serial_link.h", "startup.c", "board_api.h", "cortex_m.h"]
-    specific = ["board_max78000_sdk.c"] if board.sdk_board else ["board_stm32.h", "board_qemu.c"]
     files = {f"app/{name}": source(f"app/{name}") for name in common}
-    files |= {f"app/{name}": source(f"boards/{name}") for name in BOARD_SOURCES[board.target] + specific}
+    files |= {f"app/{path.name}": path.read_bytes() for path in board.chip.sources + board.chip.other_files}
     files["app/board_config.h"] = render("app/board_config.h", board=board)
     files["app/link.ld"] = render(
         "app/link.ld", flash=board.flash, ram=needs.ram_region(board), stack_bytes=STACK_BYTES
     )
     if not board.sdk_board:
+        files["app/board_qemu.c"] = source("app/board_qemu.c")
         code, ram = (Region(origin, QEMU_MEMORY_BYTES) for origin in (board.core.qemu_code, board.core.qemu_ram))
         files["app/link_qemu.ld"] = render("app/link.ld", flash=code, ram=ram, stack_bytes=STACK_BYTES)
-    board_sources = [f"app/{name}" for name in BOARD_SOURCES[board.target]]
+    board_sources = [f"app/{path.name}" for path in board.chip.sources]
     files["Makefile"] = render("app/Makefile", board=board, sdk_board=board.sdk_board, board_sources=board_sources)
     return files

@@ -122,7 +122,7 @@ class QuantizedNetwork(Network):
         self.narrow = [stage for stage in self.quantized if stage.layer.bits <= NARROW_BITS]
         self.rate = RELEARNING_RATE if self.narrow else NUDGING_RATE
         if self.stages[-1].weight.shape[1] < FEW_INPUTS and not self.narrow:
-            for stage in self.stages:
+            for stage in self.quantized:
                 stage.bias.requires_grad_(False)
                 stage.weight.requires_grad_(not stage.layer.wide)
 

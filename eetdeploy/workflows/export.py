@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from eetdeploy.errors import InputError
 from eetdeploy.graph.model import Model
-from eetdeploy.hardware.boards import DEFAULT_BOARDS, Board, load_board
+from eetdeploy.hardware.boards import Board, load_board
+from eetdeploy.hardware.chips import chips
 from eetdeploy.hardware.project import DEFAULT_PREFIX, Project
 from eetdeploy.hardware.project_writer import write_project
 from eetdeploy.targets.firmware import Footprint, capacity, check_fit, footprint, project_files
@@ -64,12 +65,13 @@ def prepare_export(model: Model, choices: Choices) -> Export:
     board = load_board(choices.board) if choices.board else None
     target = choices.target or (board and board.target)
     if not target:
-        raise InputError("export needs --target or --board; the targets are max78000, stm32u5, stm32h7 and onnx")
+        raise InputError(f"export needs --target or --board; the targets are {', '.join(chips())} and onnx")
     if board and board.target != target:
         raise InputError(f"--board {choices.board} is for {board.target}, not for --target {target}; leave one out")
+    accelerated = target != "onnx" and chips()[target].has_accelerator
     unsuited = {
-        "--kernels": choices.kernels and not target.startswith("stm32"),
-        "--checkpoint": choices.checkpoint and target != "max78000",
+        "--kernels": choices.kernels and (accelerated or target == "onnx"),
+        "--checkpoint": choices.checkpoint and not accelerated,
         "--prefix": choices.prefix is not None and target == "onnx",
         "--library": choices.library and target == "onnx",
     }
@@ -81,10 +83,10 @@ def prepare_export(model: Model, choices: Choices) -> Export:
         from eetdeploy.targets.onnx import onnx_files
 
         return Export(model, target, onnx_files(model))
-    board = board or load_board(DEFAULT_BOARDS[target])
+    board = board or load_board(chips()[target].default_board)
     prefix = DEFAULT_PREFIX if choices.prefix is None else choices.prefix
     check_prefix(prefix)
-    if target == "max78000":
+    if accelerated:
         export = _for_accelerator(model, board, choices.checkpoint)
     else:
         export = _for_cortex_m(model, board, choices.kernels or "cmsis-nn")
