@@ -1,4 +1,4 @@
-"""The figures of the model cards.
+"""The figures of the EETnets' cards. `aissm-nano` needs sequences, which these windows are not.
 
 python benchmarks/shipped_models.py eye_windows/user05.h5 eye_windows/user15.h5
 """
@@ -66,6 +66,6 @@ def card(model: Model, recordings: list[Windows], blinking: list[Windows]) -> di
 if __name__ == "__main__":
     real = [read_windows(path) for path in sys.argv[1:]]
     simulated = list(simulate_users(users=12, windows=150, seed=11, blinks=0.3))
-    cards = {f"`{name}`": card(load_model(name), real, simulated) for name in shipped_models()}
+    cards = {f"`{name}`": card(load_model(name), real, simulated) for name in shipped_models() if "eetnet" in name}
     rows = [[label, *(each[label] for each in cards.values())] for label in next(iter(cards.values()))]
     print(tabulate(rows, ["", *cards], "github", disable_numparse=True))

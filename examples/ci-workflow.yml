@@ -7,7 +7,7 @@ jobs:
   tracker:
     runs-on: ubuntu-latest
     env:
-      EPOCHS: 30
+      EPOCHS: 10
     steps:
       - uses: actions/checkout@v4
         with: { submodules: true }
@@ -19,8 +19,8 @@ jobs:
           sudo apt-get update
           sudo apt-get install -y gcc-arm-none-eabi libnewlib-arm-none-eabi
           pip install ./eetdeploy
-      - name: Train and quantize
-        run: eetdeploy qat --arch eetnet-nano --bits 4 --data windows --epochs "$EPOCHS"
+      - name: Fine-tune and quantize
+        run: eetdeploy qat --init eetnet-nano --data windows --epochs "$EPOCHS"
       - name: The integer model keeps up with the float one
         run: eetdeploy eval --against float --max-loss-px 0.5 --min-coverage 0.9
       - name: The firmware is exact, and within its budget

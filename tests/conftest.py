@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from dataclasses import dataclass
 
 # Several test processes share the cores.
@@ -16,6 +17,9 @@ from eetdeploy.simulation.recording import simulate_users
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+
+# A shell ignores Ctrl-C in background jobs, and the servers that tests stop with it would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

@@ -1,5 +1,4 @@
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,11 +6,9 @@ from network_generator import with_random_weights
 
 from eetdeploy.devices.comparison import noise_cases, window_cases
 from eetdeploy.devices.verify import verify_firmware
-from eetdeploy.events.windows import WindowRule
 from eetdeploy.graph.layers import INPUT, Graph, Layer
 from eetdeploy.graph.model import Model
 from eetdeploy.hardware.project import Project
-from eetdeploy.training.aissm import aissm
 from eetdeploy.training.architectures import Design
 from eetdeploy.training.bits import with_widths
 from eetdeploy.workflows.export import Choices, prepare_export
@@ -45,12 +42,6 @@ def single(input_shape, **fields):
 
 def untrained(bits="8", **design):
     return with_random_weights(with_widths(Design.choose(**design).blueprint(), bits), 0)
-
-
-def with_memory():
-    """A tracker with states, at the size of the shipped one."""
-    model = with_random_weights(aissm("aissm-nano"), 0)
-    return replace(model, rule=WindowRule(10_000, 0), whole_sensor=True)
 
 
 def export(model, folder, target, **choices):

@@ -14,21 +14,20 @@ ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{
 
 
 def test_the_ci_workflow_passes_and_fails_on_a_model_that_fell_behind(cli, tmp_path):
-    cli("simulate", "--out", "windows", "--users", 10, "--windows", 150)
+    cli("simulate", "--out", "windows", "--users", 6, "--windows", 100)
     steps = yaml.safe_load((ROOT / "examples/ci-workflow.yml").read_text())["jobs"]["tracker"]["steps"]
     scripts = [step["run"] for step in steps if "run" in step and step["name"] != "Install"]
 
     def run(script):
-        return subprocess.run(
-            ["bash", "-ec", script], env=ENVIRONMENT | {"EPOCHS": "12"}, capture_output=True, text=True
-        )
+        environment = ENVIRONMENT | {"EPOCHS": "1"}
+        return subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True)
 
     for script in scripts:
         done = run(script)
         assert done.returncode == 0, done.stderr
     assert (tmp_path / "runs/default/report.html").exists()
 
-    path = tmp_path / "runs/default/models/int-4.safetensors"
+    path = tmp_path / "runs/default/models/int-8.safetensors"
     model = load_model(path)
     model.graph.output.weight[1:] *= -1
     save_model(path, model)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SHARED, edit, export, with_memory
+from helpers import SHARED, edit, export
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -52,7 +52,7 @@ def test_every_row_of_track_is_compared(cli, firmware, recording, rule):
 @pytest.mark.parametrize(("target", "kernels"), [("max78000", None), ("stm32h7", "small"), ("onnx", None)])
 def test_a_model_with_states_follows_a_stream(cli, recording, tmp_path_factory, target, kernels):
     folder = tmp_path_factory.getbasetemp() / f"{target}-{kernels}"
-    export(with_memory(), folder, target, kernels=kernels)
+    export(load_model("aissm-nano"), folder, target, kernels=kernels)
     result = cli("verify", folder, "--data", recording, *SENSOR, "--limit", 12, "--json")
     assert (result.json["windows"], result.json["mismatches"]) == (12, 0)
     assert "the whole sensor" in result.err

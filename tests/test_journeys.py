@@ -76,7 +76,7 @@ def test_from_a_recording_through_labels_to_a_library(shell, tmp_path):
                 assert b"<html" in page.read()
         finally:
             server.send_signal(signal.SIGINT)
-            server.communicate()
+            server.communicate(timeout=60)
     assert server.returncode == 0
     assert "After fine-tuning" in shell(fine_tune)
     assert re.search(r"Mismatches +0", shell(deploy))
@@ -86,7 +86,7 @@ def test_from_a_recording_through_labels_to_a_library(shell, tmp_path):
 def test_the_papers_results_and_a_gate(shell, tmp_path):
     for user, windows in zip((5, 10, 15, 18, 19, 20), simulate_users(6, 20, seed=3, blinks=0.4), strict=True):
         eetdeploy.write_windows(tmp_path / f"eye_windows/{user}.h5", replace(windows, user=str(user)))
-    eye = next(w for w in simulate_users(4, 80, seed=4, scene="sensor") if w.sensor == (640, 480))
+    eye = next(w for w in simulate_users(20, 80, seed=4, scene="sensor") if w.sensor == (640, 480))
     (folder := tmp_path / "3et_plus/event_data/train/1_2").mkdir(parents=True)
     encoders.hdf5_compound(folder / "1_2.h5", events_of(eye))
     np.savetxt(folder / "label.txt", np.column_stack([eye.center.round(), eye.hidden]), "(%d, %d, %d)")

@@ -8,7 +8,7 @@ from importlib import metadata
 
 import numpy as np
 import pytest
-from helpers import ROOT, conv, edit, export, linear, network, snapshot, with_memory
+from helpers import ROOT, conv, edit, export, linear, network, snapshot
 
 from eetdeploy.devices.accelerator.chip import Accelerator
 from eetdeploy.devices.build import Image
@@ -96,7 +96,7 @@ def assert_rows(output, camera, **trackers):
     [("make -j2", ("fast", "cmsis-nn")), ("cmake -B build && cmake --build build -j2", ("cmsis-nn", "cmsis-nn"))],
 )
 def test_the_cubemx_example_runs_two_exact_trackers(examples, camera, build, kernels):
-    folder, models = examples / "cubemx", {"left": load_model("eetnet-nano"), "right": with_memory()}
+    folder, models = examples / "cubemx", {"left": load_model("eetnet-nano"), "right": load_model("aissm-nano")}
     for (name, model), kernel_set in zip(models.items(), kernels, strict=True):
         library(model, folder / "Middlewares" / name, kernels=kernel_set)
     code = [path.name for path in folder.rglob("*") if path.suffix in (".c", ".h", ".mk", ".cmake")]
@@ -125,7 +125,7 @@ def run_with_sdk_stand_in(folder, sdk):
 
 @pytest.mark.parametrize("stateful", [False, True])
 def test_the_msdk_example_shares_the_accelerator_between_two_eyes(examples, camera, tmp_path, stateful):
-    model = with_memory() if stateful else load_model("eetnet-nano")
+    model = load_model("aissm-nano" if stateful else "eetnet-nano")
     library(model, examples / "msdk/eye", "max78000")
     output = run_with_sdk_stand_in(examples / "msdk", tmp_path / "sdk")
     assert_rows(output, camera, left=Tracker(model, ROI, HOT), right=Tracker(model, ROI, HOT))
@@ -134,7 +134,7 @@ def test_the_msdk_example_shares_the_accelerator_between_two_eyes(examples, came
 def test_two_libraries_take_turns_on_the_accelerator(examples, tmp_path):
     folder = examples / "msdk"
     library(load_model("eetnet-nano"), folder / "a", "max78000")
-    library(with_memory(), folder / "b", "max78000")
+    library(load_model("aissm-nano"), folder / "b", "max78000")
     (folder / "project.mk").write_text("include a/a.mk b/b.mk\nSRCS += $(A_SOURCES) $(B_SOURCES)\nIPATH += a b\n")
     (folder / "main.c").write_text("""#include <stdio.h>
         #include "a.h"

@@ -112,7 +112,7 @@ def test_accept_move_undo_reload_and_kill(page, cli):
     assert (page.index, page.text("progress")) == (fifth, "4 of 30 reviewed")
     page.press("a")
     page.process.send_signal(signal.SIGINT)
-    assert page.process.wait() == 0
+    assert page.process.wait(60) == 0
     assert page.file.source[fifth] == Source.ACCEPTED
 
 

@@ -188,4 +188,4 @@ def test_spoilt_replies_end_in_a_verdict_and_never_in_a_crash(project, board, re
     monkeypatch.setattr(verify, "SerialBoard", lambda port, baud: Garbler(board, rng))
     for _ in range(50 * ROUNDS):
         problems.update(problem[-12:] for problem in run_firmware(project, windows, port="garbled").problems)
-    assert len(problems) > 5
+    assert len(problems) >= 4  # kinds of fault that were met

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-from helpers import assert_exact, edit, export, linear, with_memory
+from helpers import assert_exact, edit, export, linear
 from network_generator import with_random_weights
 
 from eetdeploy.errors import CheckFailed
 from eetdeploy.events.windows import spread_sample
 from eetdeploy.graph.layers import INPUT, Graph, Layer, State
 from eetdeploy.graph.model import Model
-from eetdeploy.graph.model_file import save_model
+from eetdeploy.graph.model_file import load_model, save_model
 from eetdeploy.targets.max78000.placement import plan_network
 from eetdeploy.targets.max78000.plan_check import check_plan
 from eetdeploy.workflows.export import Choices, prepare_export
@@ -22,7 +22,7 @@ KEEPING = "remember(state->memory, arena);"
 
 @pytest.fixture(scope="module")
 def model():
-    return with_memory()
+    return load_model("aissm-nano")
 
 
 @pytest.fixture

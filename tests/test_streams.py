@@ -119,7 +119,7 @@ def test_track_says_which_rows_are_fresh_held_or_not_visible(cli, recording, eye
     result = cli("track", recording, *NANO, *PAPER, *roi_option(eye), "--out", "track.csv", "--json").json
     times, positions, statuses = read_track(tmp_path / "track.csv")
     assert times == list(range(5000, 900_001, 5000))
-    assert result["hot_pixels"] == [[eye.roi.x + 9, eye.roi.y + 9]]
+    assert [pixel for pixel in result["hot_pixels"] if eye.roi.contains(*pixel)] == [[eye.roi.x + 9, eye.roi.y + 9]]
     assert statuses[80:100] == ["held"] * 20
     assert result["held"] == statuses.count("held") / 180
     assert result["not_visible"] > 0.03
@@ -274,9 +274,9 @@ def test_prepare_gives_back_the_windows_and_their_labels(cli, recording, eye, tm
         0,
         0,
     )
-    assert np.array_equal(windows.center, eye.center, equal_nan=True)
+    assert np.array_equal(windows.center, np.where(eye.hidden[:, None], np.nan, eye.center), equal_nan=True)
     assert np.array_equal(windows.visible, eye.visible)
-    assert np.array_equal(windows.x, eye.x[(eye.x != eye.roi.x + 9) | (eye.y != eye.roi.y + 9)])
+    assert np.array_equal(windows.x, eye.x[np.all([(eye.x != x) | (eye.y != y) for x, y in entry["hot_pixels"]], 0)])
     assert entry["labels_outside_roi"] == 0
     assert Image.open(tmp_path / "windows/eye.png").size == (1300, 560)
     parts = list(read_window_parts("windows/eye.h5", events_per_part=50_000))

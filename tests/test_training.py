@@ -58,7 +58,7 @@ def calibrated(design, bits, recordings):
     examples = Augmenter(recordings[:1], parent.blueprint.recipe, learns_hidden=False)
     frames = next(examples.epoch(np.random.default_rng(0), 16)).frames
     with torch.no_grad():
-        for _ in range(25):
+        for _ in range(50):
             parent(parent.prepare(frames))  # so that batch normalisation has statistics
     return parent, calibrate(parent, with_widths(parent.blueprint, bits), examples, seed=0).network.eval(), frames
 
