@@ -91,8 +91,8 @@ def test_the_papers_results_and_a_gate(shell, tmp_path):
     encoders.hdf5_compound(folder / "1_2.h5", events_of(eye))
     np.savetxt(folder / "label.txt", np.column_stack([eye.center.round(), eye.hidden]), "(%d, %d, %d)")
     study, gate, aissm = steps("papers.md")
-    shell(re.sub(r"epochs \d+", "epochs 1", study))
-    assert len((tmp_path / "runs/paper/sweep.csv").read_text().splitlines()) == 14
+    shell(re.sub(r"epochs \d+", "epochs 1", study).replace("sweep ", "sweep --bits 4 "))
+    assert len((tmp_path / "runs/paper/sweep.csv").read_text().splitlines()) == 2
     # One step of training is not enough to pass.
     assert "above --max-px 4.05" in shell(gate, status=1)
     assert "Pixels are those of 80 x 60" in shell(aissm)

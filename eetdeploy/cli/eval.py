@@ -86,4 +86,6 @@ def _table(estimators: list[Estimator], scores: list[Metrics]) -> str:
         errors = [each.by_movement[movement]["mean_px"] for each in scores]
         rows.append([f"Mean distance in {movement}s, px", *("" if px is None else f"{px:.2f}" for px in errors)])
     names = [each.name if isinstance(each, Model) else "float" for each in estimators]
+    if len(set(names)) < len(names):
+        names[1] += " (--against)"
     return table(["", *names], [row for row in rows if any(row[1:])])

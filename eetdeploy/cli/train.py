@@ -34,6 +34,6 @@ def fine_tuning_facts(run: Run) -> dict[str, str]:
     return {
         f"{moment.capitalize()} fine-tuning": "no estimate"
         if found["mean_px"] is None
-        else f"{found['mean_px']:.2f} px, on {found['coverage']:.1%} of {found['windows']:,} validation windows"
+        else f"{found['mean_px']:.2f} px in float, on {found['coverage']:.1%} of {found['windows']:,} validation windows"
         for moment, found in (run.fine_tuning or {}).items()
     }

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -77,25 +76,24 @@ class FrameRecipe:
         return blocks.reshape(len(frames), rows, columns, channels).transpose(0, 3, 1, 2)
 
     def batches(self, windows: Windows, size: int = 64) -> Iterator[np.ndarray]:
-        """All windows' frames in order, `size` at a time. Equal to `frame`, but it visits only cells with events."""
+        """All windows' frames in order, `size` at a time. Equal to `frame`, but by tables and in place."""
         channels, rows, columns = self.shape
         by_column, by_row = self._counter_tables(windows.roi)
-        counters = 2 * self.width * self.height
-        # Events outside the ROI all land in one spare cell at the end.
-        values, fullest = channels * rows * columns, np.diff(windows.offsets).max(initial=0)
-        counts = np.zeros(counters + 2, np.int16 if fullest < 1 << 15 else np.int32)  # small, to stay in the cache
+        counters, fullest = 2 * self.width * self.height, np.diff(windows.offsets).max(initial=0)
+        # Small, to stay in the cache. Events outside the ROI all land in one spare cell at the end.
+        sums = np.empty(counters + 2, np.int16 if fullest * self.gain < 1 << 15 else np.int32)
         for start in range(0, len(windows), size):
-            frames = np.zeros((min(size, len(windows) - start), values + 2), np.int8)
+            frames = np.empty((min(size, len(windows) - start), channels * rows * columns), np.int8)
             for index, frame in enumerate(frames, start):
                 x, y, p = windows.events(index)
                 touched = by_column.take(x, mode="clip")
                 touched += by_row.take(y, mode="clip")
                 np.minimum(touched, counters, out=touched)
                 touched += p
-                np.add.at(counts, touched, counts.dtype.type(1))
-                self._fill(frame, counts, touched)
-                counts[touched] = 0
-            yield frames[:, :values].reshape(-1, rows, columns, channels).transpose(0, 3, 1, 2)
+                sums.fill(0)
+                np.add.at(sums, touched, sums.dtype.type(self.gain))
+                self._saturate(sums[:counters], frame)
+            yield frames.reshape(-1, rows, columns, channels).transpose(0, 3, 1, 2)
 
     def _counter_tables(self, roi: Roi) -> tuple[np.ndarray, np.ndarray]:
         """What a column and a row of the sensor each add to the index of their cell's OFF counter."""
@@ -107,13 +105,10 @@ class FrameRecipe:
             by_row, (roi.y, 1), constant_values=outside
         )
 
-    def _fill(self, frame: np.ndarray, counts: np.ndarray, touched: np.ndarray) -> None:
-        if self.planes == "polarity":
-            frame[touched] = self._levels.take(counts.take(touched), mode="clip")
-            return
-        on, off = (np.minimum(counts.take(touched & -2 | polarity), self.max_count) for polarity in (1, 0))
-        frame[touched >> 1] = np.clip((on - off) * self.gain, -128, 127)
-
-    @cached_property
-    def _levels(self) -> np.ndarray:
-        return np.minimum(np.arange(self.max_count + 1) * self.gain, 127).astype(np.int8)
+    def _saturate(self, sums: np.ndarray, frame: np.ndarray) -> None:
+        """Limits of the sums' own type keep NumPy on its vector instructions."""
+        number, most = sums.dtype.type, self.max_count * self.gain
+        if self.planes == "signed":
+            sums.clip(number(0), number(most), sums)
+            sums, most = sums[1::2] - sums[::2], 127
+        frame[:] = sums.clip(number(-128), number(min(most, 127)), sums)
