@@ -8,7 +8,7 @@ import yaml
 from helpers import ROOT
 
 from eetdeploy.cli import COMMANDS
-from eetdeploy.graph.model_file import load_model, model_hash, save_model
+from eetdeploy.graph.model_file import load_model, model_hash, save_model, shipped_models
 
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
@@ -55,6 +55,6 @@ def test_every_command_has_an_example_and_is_in_the_reference(cli, command):
     assert f"| `{command}" in (ROOT / "docs/reference.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["eetnet-r8", "eetnet-r4", "eetnet-r1248", "eetnet-nano"])
+@pytest.mark.parametrize("name", shipped_models())
 def test_each_shipped_model_has_its_card(name):
     assert model_hash(load_model(name)) in (ROOT / "docs/models.md").read_text()
