@@ -31,9 +31,11 @@ def command(folder: Path, as_json: bool, **request: Any) -> None:
 
 
 def fine_tuning_facts(run: Run) -> dict[str, str]:
-    return {
-        f"{moment.capitalize()} fine-tuning": "no estimate"
-        if found["mean_px"] is None
-        else f"{found['mean_px']:.2f} px in float, on {found['coverage']:.1%} of {found['windows']:,} validation windows"
-        for moment, found in (run.fine_tuning or {}).items()
-    }
+    lines = {}
+    for moment, found in (run.fine_tuning or {}).items():
+        error = "no estimate"
+        if found["mean_px"] is not None:
+            share = f"{found['coverage']:.1%} of {found['windows']:,}"
+            error = f"{found['mean_px']:.2f} px in float, on {share} validation windows"
+        lines[f"{moment.capitalize()} fine-tuning"] = error
+    return lines
