@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 
 import numpy as np
@@ -114,6 +115,12 @@ def test_qat_shows_its_four_stages_and_inherits_the_run(cli, run):
     assert model["hash"] == result.json["hash"]
     assert model["provenance"]["split"] == {"train": ["sim1", "sim2"], "val": ["sim3"], "test": ["sim4"]}
     assert model["rule"] == {"window_us": 5000, "min_events": 150, "window_events": None}
+
+
+def test_progress_is_shown_after_the_library_was_used_in_silence(cli, run):
+    logging.getLogger("eetdeploy").setLevel(logging.WARNING)
+    logging.getLogger("eetdeploy.workflows.train").info("Python remembers that this logger is off")
+    assert "already trained" in cli("train").err
 
 
 def test_the_best_validation_epoch_is_kept(run, recordings):

@@ -65,7 +65,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("eetdeploy")
-    log.handlers, log.level = [_Messages()], logging.INFO
+    log.handlers = [_Messages()]
+    log.setLevel(logging.INFO)
     try:
         return cli.main(arguments, prog_name="eetdeploy", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
