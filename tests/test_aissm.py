@@ -171,9 +171,10 @@ def test_the_shipped_model_remembers_through_silence_until_it_is_reset():
     assert np.array_equal(track.positions, model.estimate(windows).positions[: len(track)])
     silent = tracker.feed(windows.t_end[-1] + 500_000, 9999, 0, 0)
     assert len(silent) > 50
-    assert np.hypot(*(silent.positions[-1] - windows.center[-1])) < 0.06 * windows.sensor[0]
+    assert np.hypot(*(silent.positions[-1] - track.positions[-1])) < 0.03 * windows.sensor[0]
     assert silent.confidence[-1] < 40 < track.confidence.max()
     tracker.reset()
     forgotten = tracker.feed(windows.t_end[-1] + 510_000, 9999, 0, 0).positions
     empty = windows.thinned(0).select(np.arange(1))
     assert np.array_equal(forgotten, model.estimate(empty).positions)
+    assert np.hypot(*(forgotten[-1] - track.positions[-1])) > 0.1 * windows.sensor[0]
