@@ -12,6 +12,14 @@ def test_a_damaged_or_inconsistent_file_is_read_or_refused_by_name(name, tmp_pat
     assert sum(bad_files.try_one(bad_files.KINDS[name], seed, tmp_path) for seed in range(30)) >= 5
 
 
+@pytest.mark.parametrize("key", ["training_fingerprints", "events_per_window"])
+def test_provenance_that_commands_use_is_checked(cli, tmp_path, key):
+    with bad_files.MODEL_FORMAT.read(bad_files.STORED / bad_files.MODEL.file) as (header, tensors):
+        header["provenance"][key] = "x"
+    bad_files.MODEL_FORMAT.write(tmp_path / "odd.safetensors", header, tensors)
+    assert key in cli.refuses("info", "odd.safetensors", naming="odd.safetensors")
+
+
 def empty_datasets(path):
     shutil.copy(bad_files.STORED / "windows.h5", path)
     with h5py.File(path, "r+") as file:

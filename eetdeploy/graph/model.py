@@ -13,6 +13,9 @@ from eetdeploy.graph.heads import Estimates, Head
 from eetdeploy.graph.layers import Graph
 from eetdeploy.graph.reference import run_graph
 
+# The entries that commands compute with. All others are only shown.
+READ_PROVENANCE = {"training_fingerprints": list, "events_per_window": int}
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -33,6 +36,9 @@ class Model:
         check_graph(self.graph)
         if not (isinstance(self.name, str) and isinstance(self.provenance, dict)):
             raise InputError("a model's name is text, and its provenance a table")
+        for key, kind in READ_PROVENANCE.items():
+            if key in self.provenance and not isinstance(self.provenance[key], kind):
+                raise InputError(f"{key} in the model's provenance must be of the type {kind.__name__}")
         if (self.recipe is None) != (self.head is None):
             raise InputError("a tracker needs both a frame recipe and a head")
         if self.recipe and self.recipe.shape != self.graph.input_shape:

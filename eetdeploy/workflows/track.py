@@ -84,7 +84,7 @@ class Tracking:
         if self.statuses[HELD] and not densities:
             log.warning(f"Warning: {self.path} has no window of {self.rule} in the ROI; see --min-events and --roi")
         # A model that takes every window has seen empty ones and floods alike.
-        if not (densities and isinstance(usual, int | float)) or rule_of(self.model).min_events == 0:
+        if not (densities and usual) or rule_of(self.model).min_events == 0:
             return
         counts = sorted(densities)
         median = counts[np.searchsorted(np.cumsum([densities[count] for count in counts]), densities.total() / 2)]
