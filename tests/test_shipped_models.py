@@ -67,3 +67,9 @@ def test_nano_withstands_hot_pixels(real, nano):
 @pytest.mark.parametrize("target", ["max78000", "stm32u5", "stm32h7"])
 def test_nano_is_exact_on_real_windows(real, nano, tmp_path, target):
     assert_exact(export(nano, tmp_path, target), spread_sample(real, 30))
+
+
+@pytest.mark.parametrize("target", ["stm32u5", "stm32h7"])
+def test_the_papers_network_fits_90_kib_of_ram_on_cmsis_nn(recordings, tmp_path, target):
+    project = export(eetdeploy.load_model("eetnet-r8"), tmp_path, target)
+    assert assert_exact(project, spread_sample(recordings[:1], 1)).ram_bytes <= 90 * 1024

@@ -23,7 +23,8 @@ static struct {
 static eet_state state;
 static board_speed speed;
 static eet_status self_test;
-static uint8_t request[LINK_MAX_MESSAGE + 4], reply[LINK_MAX_REPLY];
+/* The reply overwrites the request, so a command reads all its arguments before it gives a result. */
+static uint8_t message[LINK_MAX_MESSAGE + 4];
 static size_t reply_length;
 
 static void paint_guards_and_stack(void)
@@ -55,13 +56,13 @@ static uint32_t stack_used(void)
 static uint32_t argument(size_t index)
 {
     uint32_t value;
-    memcpy(&value, request + 2 + 4 * index, 4);
+    memcpy(&value, message + 2 + 4 * index, 4);
     return value;
 }
 
 static void result(uint32_t value)
 {
-    memcpy(reply + reply_length, &value, 4);
+    memcpy(message + reply_length, &value, 4);
     reply_length += 4;
 }
 
@@ -81,7 +82,7 @@ static eet_status hello(void)
     result(stack_used());
     result(speed.clock_hz);
     result(speed.caches_on);
-    memcpy(reply + reply_length, EET_MODEL_HASH, 16);
+    memcpy(message + reply_length, EET_MODEL_HASH, 16);
     reply_length += 16;
     return EET_OK;
 }
@@ -190,7 +191,7 @@ static eet_status write_values(uint32_t source, uint32_t first, size_t count)
 {
     if (!writable(source) || !is_within(source, first, count))
         return EET_BAD_ARGUMENT;
-    memcpy(writable(source) + first, request + 10, count);
+    memcpy(writable(source) + first, message + 10, count);
     return EET_OK;
 }
 
@@ -254,10 +255,9 @@ int main(void)
     board_write((const uint8_t *)banner, strlen(banner));
 
     for (;;) {
-        const size_t length = link_receive(request);
-        memcpy(reply, request, 2);
+        const size_t length = link_receive(message);
         reply_length = 3;
-        reply[2] = length < 2 ? DAMAGED_REQUEST : (uint8_t)obey(request[0], length - 2);
-        link_send(reply, reply_length);
+        message[2] = length < 2 ? DAMAGED_REQUEST : (uint8_t)obey(message[0], length - 2);
+        link_send(message, reply_length);
     }
 }
